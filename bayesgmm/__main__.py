@@ -1,5 +1,5 @@
 """``python -m bayesgmm``."""
 
-from bayesgmm.cli import main
+from bayesgmm.cli import program
 
-raise SystemExit(main())
+raise SystemExit(program())

@@ -1,6 +1,7 @@
 """The command line. It imports the rest of the package only once its arguments are in order."""
 
 import argparse
+import gc
 import os
 import sys
 import warnings
@@ -43,10 +44,8 @@ def _counts(text: str) -> list[int]:
 
 def _add_model(parser: argparse.ArgumentParser, command: str) -> None:
     group, growth_only = parser.add_argument_group("model"), command in ("select", "screen")
-    kind, add = (
-        group if growth_only else group.add_mutually_exclusive_group(required=True),
-        group.add_argument,
-    )
+    kind = group if growth_only else group.add_mutually_exclusive_group(required=True)
+    add = group.add_argument
     kind.add_argument(
         "--formula", required=growth_only, help='a growth mixture: "y ~ poly(age, 2) + (1 | id)"'
     )
@@ -212,6 +211,15 @@ def _run(options: dict) -> None:
 
 def _say(kind: str, message: object) -> None:
     print(f"bayesgmm: {kind}: {' '.join(str(message).split())}", file=sys.stderr)
+
+
+def program() -> int:
+    """`main` as a process of its own, in which the collector can leave the libraries' million objects alone."""
+    gc.set_threshold(100_000)
+    try:
+        return main()
+    finally:
+        gc.freeze()  # else Python spends a second on them as it exits
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -56,3 +56,24 @@ def register(people, family, seed, waves=10):
         start, slope = start + rng.normal(0, 0.5, people), slope + rng.normal(0, 0.05, people)
         y = start[:, None] + slope[:, None] * times + rng.normal(0, 0.8, (people, waves))
     return long_form(y, times, x=x, female=female)
+
+
+def cohort(people, waves, classes, covariates, family, uneven, seed):
+    """A study with dropout, continuous risk factors x1, x2, ..., a second outcome y2 and a later one, `distal`."""
+    rng, angle = np.random.default_rng(seed), 2 * np.pi * (np.arange(classes) + 0.3) / classes
+    x = rng.normal(size=(people, covariates))
+    k = draw_classes(x[:, :5] @ rng.normal(0, 0.4, (min(covariates, 5), classes)), rng)
+    times = (np.arange(waves) + uneven * rng.uniform(-0.4, 0.4, (people, waves))) * 10 / waves
+    size = 0.45 * classes * (1 if family == "zip" else 1.3)
+    eta = size * (np.cos(angle)[k, None] + np.sin(angle)[k, None] * (times - 5) / 4)
+    y = {
+        "normal": lambda: eta + rng.normal(0, 0.5, (people, 1)) * uneven + rng.normal(size=eta.shape),
+        "zip": lambda: rng.poisson(np.exp(eta / 2)) * (rng.random(eta.shape) > 0.2),
+        "bernoulli": lambda: (eta > rng.logistic(size=eta.shape)) * 1,
+    }[family]()
+    columns = {f"x{j + 1}": column for j, column in enumerate(x.T)}
+    data = long_form(y, times, distal=k + rng.normal(size=people), **columns)
+    data["wave"] = np.tile(np.arange(waves), people)
+    data["y2"] = rng.normal(np.where(k % 2, 1.0, -1.0)[data["id"]] * data["t"] / 5)
+    last = np.where(rng.random(people) < 0.25, rng.integers(waves // 2, waves, people), waves)
+    return data[data["wave"] <= last[data["id"]]].reset_index(drop=True)

@@ -20,7 +20,7 @@ from tqdm import tqdm
 import bayesgmm as bg
 from bayesgmm.inference.optimise import ascend
 from bayesgmm.inference.target import Target
-from bayesgmm.reporting.curves import COLOURS
+from bayesgmm.reporting.canvas import COLOURS
 from bayesgmm.trees.cuts import Cuts
 from bayesgmm.trees.fitter import NONE, Fitter, Group
 from bayesgmm.trees.parameters import Parameters

@@ -52,10 +52,8 @@ class Covariate:
             raise DataError(f"Column {self.name!r} hardly varies among the people who have it. Remove it.")
         self.frequency = np.bincount(self.codes(known)) / len(known)
         if len(beyond):
-            below, above = (
-                np.sort([v for v in beyond if v < known.min()]),
-                np.sort([v for v in beyond if v > known.max()]),
-            )
+            below = np.sort([v for v in beyond if v < known.min()])
+            above = np.sort([v for v in beyond if v > known.max()])
             self.values, self._below = np.concatenate([below, self.values, above]), len(below)
             tails = [
                 self.frequency[end] * 0.5 ** np.arange(1, len(side) + 1)

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,13 @@ from formulaic import Formula
 from formulaic.errors import FormulaicError
 
 from bayesgmm.data.formula import FUNCTIONS, check_expression, columns_of, degree_in, rewrite
+from bayesgmm.data.memory import require_memory
 from bayesgmm.errors import DataError, ModelError
 
 MAX_COLUMNS = 200
 MAX_LEVELS = 100
+_TRIED_FIRST = 100_000  # rows, above which a sample of them shows the size of the matrix first
+_COPIES = 3  # of a design, while it is built and turned to the working basis
 INTERCEPT = "Intercept"
 # A column is dependent when less than this share of it is left by the columns before it. Powers of
 # calendar years pass; past this point float64 would leave the fit fewer than five digits.
@@ -47,14 +51,27 @@ class Design:
             for name, alias in self._aliases.items()
             if alias in as_factor or not pd.api.types.is_numeric_dtype(frame[name])
         }
+        if len(frame) > _TRIED_FIRST:
+            with suppress(
+                DataError
+            ):  # a sample may lack a level that the terms name; all the rows then decide
+                some = self._evaluate(
+                    formula, frame.sample(_TRIED_FIRST // 10, random_state=0), ensure_full_rank=True
+                )
+                self._require_size(len(frame), some.shape[1])
         built = self._evaluate(formula, frame, ensure_full_rank=True)
+        self._require_size(*built.shape)
         self._spec = built.model_spec
         self.names = [self._label(name) for name in self._spec.column_names]
         self._term_of = [term for term, columns in self._spec.term_indices.items() for _ in columns]
-        if not 0 < len(self.names) <= MAX_COLUMNS:
-            raise ModelError(f"'{terms}' makes {len(self.names)} columns; it must make 1 to {MAX_COLUMNS}.")
         self.from_working = self._triangle(self._finite(built, frame))
         self.to_working = np.linalg.inv(self.from_working)
+
+    def _require_size(self, rows: int, columns: int) -> None:
+        if not 0 < columns <= MAX_COLUMNS:
+            raise ModelError(f"'{self.terms}' makes {columns} columns; it must make 1 to {MAX_COLUMNS}.")
+        what = f"The {columns} columns of '{self.terms}' on {rows:,} rows"
+        require_memory(_COPIES * 8 * rows * columns, what, "Use fewer terms, or a sample of the people.")
 
     def matrix(self, frame: pd.DataFrame) -> np.ndarray:
         """The user's own columns, one row for each row of the frame."""

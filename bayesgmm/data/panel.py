@@ -1,6 +1,6 @@
 """A long table to a checked panel: the rows and people that a model uses, and those it leaves out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NoReturn
@@ -122,10 +122,8 @@ class Panel:
     def completed(self, people: np.ndarray, covariates: pd.DataFrame) -> "Panel":
         """Copies of these people, who may repeat, with one row each of person-level covariates put in."""
         counts = self.counts[people]
-        person, frame = (
-            np.repeat(np.arange(len(people)), counts),
-            self.frame.iloc[spans(self.starts[people], counts)],
-        )
+        person = np.repeat(np.arange(len(people)), counts)
+        frame = self.frame.iloc[spans(self.starts[people], counts)]
         columns = {name: values.array.take(person) for name, values in covariates.items()}
         return Panel(self.roles, frame.assign(**columns), person, self.ids[people])
 
@@ -148,6 +146,13 @@ class Panel:
         """Raise a `DataError` about the first of the bad rows, if there is one."""
         if bad.any():
             _refuse(self.frame, self.roles, bad, column, remedy)
+
+
+def left_out_text(left_out: Mapping[str, int]) -> str:
+    """Counts of rows and people by reason, in words."""
+    one = {"rows": "row", "people": "person"}
+    words = ((n, *reason.partition(" ")[::2]) for reason, n in left_out.items())
+    return "; ".join(f"{n:,} {one.get(noun, noun) if n == 1 else noun} {rest}" for n, noun, rest in words)
 
 
 def require_frame(data: pd.DataFrame) -> pd.DataFrame:
@@ -184,7 +189,7 @@ def build_panel(data: pd.DataFrame, roles: Roles) -> Panel:
         )
     person, ids = pd.factorize(frame[roles.subject])
     for name in columns[1:]:
-        frame[name] = _checked(frame, roles, name)
+        frame[name] = checked_column(frame, roles, name)
     for name in roles.by_person:
         frame[name] = _per_person(frame, person, roles, name)
     keep, left_out = _usable(frame, person, roles)
@@ -192,7 +197,7 @@ def build_panel(data: pd.DataFrame, roles: Roles) -> Panel:
         frame[roles.weight] = _per_person(frame, person, roles, roles.weight)
         keep = _with_weight(frame, person, roles, keep, left_out)
     if not keep.any():
-        reasons = "; ".join(f"{count} {reason}" for reason, count in left_out.items()) or "the table is empty"
+        reasons = left_out_text(left_out) or "the table is empty"
         raise DataError(f"No row can be used ({reasons}). Check the columns {roles.values}.")
     frame, person = frame[keep], person[keep]
     present = _in_order(frame, person, roles)
@@ -245,7 +250,7 @@ def _refuse(frame: pd.DataFrame, roles: Roles, bad: np.ndarray, column: str, rem
     raise DataError(f"Column {column!r} has the value {shown} for {roles.subject} {who!r}{others}. {remedy}")
 
 
-def _checked(frame: pd.DataFrame, roles: Roles, name: str) -> pd.Series:
+def checked_column(frame: pd.DataFrame, roles: Roles, name: str) -> pd.Series:
     """Numbers as float64; text and categories unchanged where a factor may stand."""
     values = as_numbers(frame[name]) if name in roles.numeric else frame[name]
     if values.dtype == object:
@@ -274,21 +279,26 @@ def _checked(frame: pd.DataFrame, roles: Roles, name: str) -> pd.Series:
     return values
 
 
+def refuse_changes(column: str, ids: pd.Index, remedy: str) -> None:
+    """Refuse a person-level column if there are any people within whom it changes."""
+    if len(ids):
+        raise DataError(
+            f"Column {column!r} must have one value per person, but it changes within {len(ids):,} "
+            f"{'people' if len(ids) > 1 else 'person'} ({ids.name} {', '.join(map(repr, ids[:5].tolist()))}). {remedy}"
+        )
+
+
 def _per_person(frame: pd.DataFrame, person: np.ndarray, roles: Roles, name: str) -> pd.Series:
     """A person's one value, spread over all their rows."""
     first = frame[name].groupby(person).transform("first")
     changes = (frame[name].notna() & (frame[name] != first)).to_numpy(bool, na_value=False)
     if changes.any():
-        ids = frame.loc[changes, roles.subject].drop_duplicates().tolist()
         remedy = (
             "Use one weight for each person, such as that of the first wave."
             if name == roles.weight
             else "Use its first value or its mean, or move it to the trajectory formula as a time-varying covariate."
         )
-        raise DataError(
-            f"Column {name!r} must have one value per person, but it changes within {len(ids)} people "
-            f"({roles.subject} {', '.join(map(repr, ids[:5]))}). {remedy}"
-        )
+        refuse_changes(name, pd.Index(frame.loc[changes, roles.subject]).unique(), remedy)
     return first
 
 

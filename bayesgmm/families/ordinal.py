@@ -45,11 +45,11 @@ class Ordinal(Family):
             return
         levels = tuple(pd.Index(self.levels).tolist()) if np.ndim(self.levels) == 1 else ()
         object.__setattr__(self, "levels", levels)
-        if not 2 <= len(set(levels)) == len(levels) <= MAX_LEVELS or (np.diff(self._scores) <= 0).any():
+        if not 2 <= len(set(levels)) == len(levels) <= MAX_LEVELS or (np.diff(self.scores) <= 0).any():
             raise ModelError(f"levels= must list 2 to {MAX_LEVELS} distinct levels, from lowest to highest.")
 
     @property
-    def _scores(self) -> np.ndarray:
+    def scores(self) -> np.ndarray:
         """The number that stands for each level."""
         levels = self.levels or ()
         numeric = all(isinstance(level, Real) for level in levels)
@@ -57,7 +57,7 @@ class Ordinal(Family):
 
     @property
     def support(self) -> Support:
-        return "positive" if self._scores[0] >= 0 else "real"
+        return "positive" if self.scores[0] >= 0 else "real"
 
     def _labels(self, outcome: pd.Series) -> Sequence[Any] | None:
         """The levels, where the column holds labels."""
@@ -96,7 +96,7 @@ class Ordinal(Family):
             )
         family = replace(self, levels=levels)
         family.check(panel)
-        for unseen in np.flatnonzero(~np.isin(family._scores, panel.y)).tolist():
+        for unseen in np.flatnonzero(~np.isin(family.scores, panel.y)).tolist():
             raise DataError(
                 f"No row used has the level {levels[unseen]!r} of {outcome.name!r}. Leave it out of levels=."
             )
@@ -104,13 +104,13 @@ class Ordinal(Family):
 
     def check(self, panel: Panel) -> None:
         remedy = f"The levels are {list(self.levels or ())}: correct it or leave it empty."
-        panel.refuse(~np.isin(panel.y, self._scores), panel.roles.outcome, remedy)
+        panel.refuse(~np.isin(panel.y, self.scores), panel.roles.outcome, remedy)
 
     def _marginal_cuts(self, panel: Panel) -> np.ndarray:
-        return logit([np.mean(panel.y <= score) for score in self._scores[:-1]])
+        return logit([np.mean(panel.y <= score) for score in self.scores[:-1]])
 
     def link(self, panel: Panel) -> Link:
-        return Link(-float(self._marginal_cuts(panel)[0]), 1.5 + 0.5 * (len(self._scores) > 2))
+        return Link(-float(self._marginal_cuts(panel)[0]), 1.5 + 0.5 * (len(self.scores) > 2))
 
     def extras(self, panel: Panel) -> list[Extra]:
         # Cuts lie further apart within classes than they do for everyone together.
@@ -121,14 +121,14 @@ class Ordinal(Family):
         ]
 
     def _cuts(self, extra: Tensors) -> list[Any]:
-        return [np.float64(0), *(extra[f"cut{j}"] for j in range(2, len(self._scores)))]
+        return [np.float64(0), *(extra[f"cut{j}"] for j in range(2, len(self.scores)))]
 
     def _around(self, y: Tensor, extra: Tensors) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The cuts below and above each outcome, and whether it has them. At the ends one stands for both."""
         below = above = pt.zeros((), dtype="float64")
-        for score, higher, cut in zip(self._scores, self._scores[1:], self._cuts(extra), strict=False):
+        for score, higher, cut in zip(self.scores, self.scores[1:], self._cuts(extra), strict=False):
             below, above = pt.switch(pt.ge(y, higher), cut, below), pt.switch(pt.ge(y, score), cut, above)
-        return below, above, pt.gt(y, self._scores[0]), pt.lt(y, self._scores[-1])
+        return below, above, pt.gt(y, self.scores[0]), pt.lt(y, self.scores[-1])
 
     def logp(self, y: Tensor, eta: Tensor, extra: Tensors) -> Tensor:
         below, above, has_below, has_above = self._around(y, extra)
@@ -136,8 +136,8 @@ class Ordinal(Family):
         return between - has_below * log_add(below - eta, 0.0) - has_above * log_add(eta - above, 0.0)
 
     def mean(self, eta: Tensor, extra: Tensors) -> Tensor:
-        steps = zip(np.diff(self._scores), self._cuts(extra), strict=True)
-        return sum((step * pt.sigmoid(eta - cut) for step, cut in steps), self._scores[0])
+        steps = zip(np.diff(self.scores), self._cuts(extra), strict=True)
+        return sum((step * pt.sigmoid(eta - cut) for step, cut in steps), self.scores[0])
 
     def slopes(self, y: Tensor, eta: Tensor, extra: Tensors) -> tuple[Tensor, Tensor]:
         below, above, has_below, has_above = self._around(y, extra)
@@ -153,4 +153,4 @@ class Ordinal(Family):
 
     def draw(self, rng: np.random.Generator, eta: np.ndarray, extra: Arrays) -> np.ndarray:
         latent = rng.logistic(eta)
-        return self._scores[sum(latent > cut for cut in self._cuts(extra))]
+        return self.scores[sum(latent > cut for cut in self._cuts(extra))]

@@ -12,6 +12,7 @@ from scipy.special import chdtrc
 from bayesgmm.data.codes import as_numbers
 from bayesgmm.data.design import INTERCEPT, Design
 from bayesgmm.data.formula import columns_of, right_side
+from bayesgmm.data.panel import left_out_text
 from bayesgmm.errors import DataError, ModelError
 from bayesgmm.families.base import Support
 from bayesgmm.followup.first_step import FirstStep
@@ -57,7 +58,7 @@ class Analysis:
     def _text(self, tables: Mapping[str, pd.DataFrame], notes: Sequence[str]) -> str:
         head = f"{self.title}: {_NAMES[self.method]} from {self.n_subjects:,} people"
         if self.left_out:
-            head += ". Left out: " + "; ".join(f"{n:,} {reason}" for reason, n in self.left_out.items())
+            head += ". Left out: " + left_out_text(self.left_out)
         head += "\nThe 95% Wald intervals carry the uncertainty of the classes and of their parameters."
         shown = {**tables, "Test that the classes do not differ": self.tests}
         if any(table["lower"].isna().any() for table in tables.values() if len(table)):

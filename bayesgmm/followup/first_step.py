@@ -12,12 +12,11 @@ from scipy.special import softmax
 
 from bayesgmm.followup.wald import Solution
 from bayesgmm.inference.target import jacobian
-from bayesgmm.results.estimate import Estimate
+from bayesgmm.results.estimate import FLAT, Estimate
 from bayesgmm.results.latent_classes import ClassFit
 
 _DRAWS = 400
 _STEP = 1e-4  # in standard errors
-_FLAT = 1e-3  # as for the fit itself: a step of one along a flat direction costs less than this
 
 
 class Classes(NamedTuple):
@@ -40,12 +39,6 @@ def summed(terms: Terms, weights: np.ndarray) -> np.ndarray:
     return np.concatenate([((left.T * weights) @ right).ravel() for left, right in terms])
 
 
-def spaced_draws(fit: ClassFit, most: int) -> np.ndarray:
-    """Evenly spaced posterior draws, or the one estimate."""
-    count = len(fit.flat_points)
-    return fit.flat_points[np.linspace(0, count - 1, min(most, count)).astype(int)]
-
-
 class FirstStep:
     """A fit's classes, for the people that a mask over ``model.ids`` picks.
 
@@ -58,7 +51,7 @@ class FirstStep:
     """
 
     def __init__(self, fit: ClassFit, people: np.ndarray | slice = slice(None)) -> None:
-        self.fit, self.points = fit, spaced_draws(fit, _DRAWS)
+        self.fit, self.points = fit, fit.spaced(_DRAWS)
         self.weights, self._pattern = fit.model.weights[people], fit.target.pattern[people]
         totals = np.zeros((2, fit.model.classes, len(self.weights))).swapaxes(1, 2)
         for classes in self._at(self.points):
@@ -79,13 +72,13 @@ class FirstStep:
             return np.array([summed(equations(u, self.classes), self.weights) for u in points])
 
         left, sizes, right = np.linalg.svd(jacobian(totals, point).T)
-        inverse = (right[sizes > _FLAT].T / sizes[sizes > _FLAT]) @ left[:, sizes > _FLAT].T
+        inverse = (right[sizes > FLAT].T / sizes[sizes > FLAT]) @ left[:, sizes > FLAT].T
         parts = [a[:, :, None] * b[:, None, :] for a, b in equations(point, self.classes)]
         own = np.hstack([part.reshape(len(part), -1) for part in parts]) * self.weights[:, None]
         root, linear, rest = self._moves(lambda classes: summed(equations(point, classes), self.weights))
         shared = (own.T @ self._influence(root)) @ linear
         spread = own.T @ own + linear.T @ linear + rest.T @ rest + shared + shared.T
-        return Solution(point, inverse @ spread @ inverse.T, right[sizes <= _FLAT].T)
+        return Solution(point, inverse @ spread @ inverse.T, right[sizes <= FLAT].T)
 
     def _moves(self, total: Callable[[Classes], np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """A square root of the fit's covariance, how far each column moves the total, and what is not linear."""
@@ -94,7 +87,7 @@ class FirstStep:
             return np.array([total(classes) for classes in self._at(points)])
 
         if isinstance(self.fit, Estimate):
-            root, point = self.fit._axes[0], self.fit.point
+            root, point = self.fit.axes[0], self.fit.point
             linear = (totals(point + _STEP * root.T) - totals(point - _STEP * root.T)) / (2 * _STEP)
             return root, linear, linear[:0]
         points, moves = (

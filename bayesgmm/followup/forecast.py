@@ -11,17 +11,9 @@ from bayesgmm.errors import DataError, ModelError
 from bayesgmm.followup.forecaster import Forecaster
 from bayesgmm.models.extras import MAX_WAVES
 from bayesgmm.models.latent_classes import LatentClasses
-from bayesgmm.models.outcome import Outcome
 from bayesgmm.results.latent_classes import ClassFit
 
 type Future = pd.DataFrame | Sequence[float] | float
-
-
-def _part(model: LatentClasses, outcome: str | None) -> Outcome:
-    parts = {part.panel.roles.outcome: part for part in model.parts}
-    if outcome not in parts and (outcome is not None or len(parts) > 1):
-        raise ModelError(f"outcome={outcome!r} must name the outcome to forecast: one of {list(parts)}.")
-    return parts[outcome] if outcome else model.parts[0]
 
 
 def _visits(model: LatentClasses, table: pd.DataFrame) -> pd.MultiIndex:
@@ -49,7 +41,7 @@ def forecast(
     seed: int | None,
 ) -> pd.DataFrame:
     """See `FollowUp.forecast`."""
-    model, part, keys = fit.model, _part(fit.model, outcome), [fit.model.subject, fit.model.time]
+    model, part, keys = fit.model, fit.model.part(outcome), [fit.model.subject, fit.model.time]
     past = model.panel if history is None else model.new_panel(history)
     seen = _visits(model, part.rows(past)[0].frame)
     if isinstance(future, pd.DataFrame):
@@ -81,7 +73,7 @@ def forecast_accuracy(
     fit: ClassFit, data: pd.DataFrame, after: float, outcome: str | None, level: float, seed: int | None
 ) -> pd.DataFrame:
     """See `FollowUp.forecast_accuracy`."""
-    model, part, panel = fit.model, _part(fit.model, outcome), fit.model.new_panel(data)
+    model, part, panel = fit.model, fit.model.part(outcome), fit.model.new_panel(data)
     if not isinstance(after, int | float | np.number):
         raise ModelError(
             f"after={after!r} must be a number: the last {model.time} that the forecasts may use."

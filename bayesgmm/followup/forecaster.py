@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from bayesgmm.data.panel import Panel, build_panel
+from bayesgmm.data.panel import Panel, build_panel, left_out_text
 from bayesgmm.errors import DataError, ModelError
 from bayesgmm.followup.individual import Formulas, Person
 from bayesgmm.followup.resampling import parameter_draws
-from bayesgmm.inference.target import Target
+from bayesgmm.inference.target import Target, by_point
 from bayesgmm.inference.tasks import run_each
 from bayesgmm.models.base import whole_number
 from bayesgmm.models.outcome import Outcome
@@ -38,9 +38,10 @@ class Forecaster:
         self.draws = whole_number("draws", draws, 100, 1_000_000) // 2 * 2
         self.ranks = (np.array([1, 1 - level, 1 + level]) / 2 * self.draws).astype(int)
         self.seed = fit.seed if seed is None else whole_number("seed", seed, 0, 2**63 - 1)
-        self.part, self.assembly, self.points = part, fit._coordinates.assembly, parameter_draws(fit)
+        self.part, self.assembly, self.points = part, fit.working_model.assembly, parameter_draws(fit)
+        self.merge = fit.model.merge(part)
         reported = part.own(fit.target.report(self.points))
-        self.values = [{name: value[n] for name, value in reported.items()} for n in range(len(self.points))]
+        self.values = list(by_point(reported))
         self.formulas = Formulas(part.family, [block.name for block in part.extras])
         gaps = self.assembly.gaps
         self.completer = gaps.completer if gaps and set(part.columns) & set(gaps.names) else None
@@ -55,7 +56,7 @@ class Forecaster:
         seen = self.part.rows(past)[0].frame
         both = build_panel(pd.concat([seen, _completed(self.part, past, future)]), roles)
         if len(both.frame) < len(seen) + len(future):
-            reasons = "; ".join(f"{count:,} {reason}" for reason, count in both.left_out.items())
+            reasons = left_out_text(both.left_out)
             raise DataError(f"Cannot forecast for {reasons}. Fill in or drop those rows of future=.")
         if self.part.correlation and both.counts.max() > MAX_CORRELATED:
             raise DataError(
@@ -89,12 +90,9 @@ class Forecaster:
 
     def _people(self, past: Panel, both: Panel, first_future: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Each person's rows to come and their forecasts. The panels list the people in one order."""
-        (owner, covariates, log_weight), part = self._completions(past), self.part
+        owner, covariates, log_weight = self._completions(past)
         target = Target(self.assembly.problem(past.completed(owner, covariates), np.ones(len(owner))))
-        at, merge = (
-            target.pointwise(self.points),
-            np.eye(part.classes)[part.class_of(np.arange(target.classes))],
-        )
+        at = target.pointwise(self.points)
         cases, draws = _Cases(self, both.completed(owner, covariates)), np.arange(len(self.points))
         y, seen = both.y, both.frame.index < first_future
         keys = np.add.reduceat(pd.util.hash_array(y + 0.0) * seen, both.starts)
@@ -104,7 +102,7 @@ class Forecaster:
             # Each draw of the parameters takes one completion of the person's covariates.
             edges = softmax(at.loglik[:, target.pattern[own]] + log_weight[own], axis=1).cumsum(axis=1)
             chosen = own[(edges[:, :-1] < rng.random((len(draws), 1))).sum(axis=1)]
-            chance = at.probabilities[draws, :, target.pattern[chosen]] @ merge
+            chance = at.probabilities[draws, :, target.pattern[chosen]] @ self.merge
             person = cases.person(chosen, y[rows], seen[rows], chance)
             yield both.frame.index[rows][~seen[rows]], self._summary(person, rng)
 
@@ -120,18 +118,14 @@ class _Cases:
     """A panel's predictors, as draws by classes by rows."""
 
     def __init__(self, forecaster: Forecaster, panel: Panel) -> None:
-        self.part, self.values, self.panel, self.times = (
-            forecaster.part,
-            forecaster.values,
-            panel,
-            panel.times,
-        )
+        self.part = forecaster.part
+        self.values = forecaster.values
+        self.panel = panel
+        self.times = panel.times
         rows = OutcomeRows(self.part, panel)
         etas, extras = zip(*map(rows.predictors, self.values), strict=True)
-        self.eta, self.extra = (
-            np.array(etas),
-            {name: np.array([each[name] for each in extras]) for name in extras[0]},
-        )
+        self.eta = np.array(etas)
+        self.extra = {name: np.array([each[name] for each in extras]) for name in extras[0]}
         # Where a curve is extended far beyond its data, a few wild draws would otherwise set the mean.
         apart, reach = self.eta - np.median(self.eta, axis=0), _REACH * self.part.curve.link.unit
         self.excess = apart - apart.clip(-reach, reach)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from bayesgmm.data.codes import refuse_missing_codes
 from bayesgmm.data.formula import require_columns
-from bayesgmm.data.panel import Roles, _checked, require_frame
+from bayesgmm.data.panel import Roles, checked_column, refuse_changes, require_frame
 from bayesgmm.errors import DataError
 from bayesgmm.models.latent_classes import LatentClasses
 
@@ -34,13 +34,10 @@ def person_values(model: LatentClasses, data: pd.DataFrame, names: Sequence[str]
     frame, person = data[person >= 0].reset_index(drop=True), person[person >= 0]
     roles, columns = Roles(model.subject, model.time, model.time), {}
     for name in names:
-        values = _checked(frame, roles, name).groupby(person)
-        if (changes := values.nunique() > 1).any():
-            raise DataError(
-                f"Column {name!r} must have one value per person, but it changes within {changes.sum()} people "
-                f"({model.subject} {model.ids[changes.index[changes]][:5].tolist()}). Make a column that holds "
-                "one value for each, such as the last."
-            )
+        values = checked_column(frame, roles, name).groupby(person)
+        changes = values.nunique() > 1
+        remedy = "Make a column that holds one value for each, such as the last."
+        refuse_changes(name, model.ids[changes.index[changes]], remedy)
         columns[name] = values.first().reindex(range(len(model.ids)))
         columns[name].attrs = data.attrs
         refuse_missing_codes(columns[name])

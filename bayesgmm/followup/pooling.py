@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from bayesgmm.models.latent_classes import LatentClasses
 from bayesgmm.results.classification import membership_table
 from bayesgmm.results.estimate import Estimate
 from bayesgmm.results.fit import Diagnosis, show
-from bayesgmm.results.fitting import chosen_seed
+from bayesgmm.results.fitting import chosen_seed, fitter
 from bayesgmm.results.followup import FollowUp
 from bayesgmm.results.latent_classes import ClassFit
 
@@ -93,10 +94,8 @@ class Pooled:
         for unknown in at.keys() - {name for part in self.model.parts for name in part.held}:
             raise ModelError(f"at= names {unknown!r}, on which the curves do not depend. Leave it out.")
         for n, part in enumerate(self.model.parts):
-            grid, held = (
-                part.times if times is None else times,
-                {k: at.get(k, v) for k, v in part.held.items()},
-            )
+            grid = part.times if times is None else times
+            held = {k: at.get(k, v) for k, v in part.held.items()}
             tables = [fit.curves_of(fit.model.parts[n], grid, held) for fit in self.fits]
             pooled = pool_tables(tables, part.family.support)
             found.append(tables[0][[CLASS, self.model.time]].join(pooled).assign(**held))
@@ -219,8 +218,7 @@ def fit_imputed(
     executor : optional
         A Dask ``Client`` or other executor. By default the fits share the local cores.
     """
-    if method not in ("ml", "nuts", "laplace"):
-        raise ModelError(f"method={method!r} is unknown. Use 'ml', 'nuts' or 'laplace'.")
+    fit, seed = fitter(method), chosen_seed(seed)
     if isinstance(imputations, pd.DataFrame):
         if by is None:
             raise DataError(
@@ -230,12 +228,7 @@ def fit_imputed(
         imputations = [table for number, table in imputations.groupby(by) if number not in (0, "0")]
     models = [matchable(model, 1).update(data=table) for table in imputations]
     _require_alike(models)
-    seed = chosen_seed(seed)
-
-    def fit(each: LatentClasses) -> Any:
-        return each.mle(seed) if method == "ml" else each.fit(seed, method=method)
-
-    return Pooled(run_each(fit, models, "Imputations", progress, executor))
+    return Pooled(run_each(partial(fit, seed=seed), models, "Imputations", progress, executor))
 
 
 def _require_alike(models: Sequence[LatentClasses]) -> None:

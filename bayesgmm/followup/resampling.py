@@ -1,15 +1,13 @@
 """Refitting under other weights for the people. All refits share the fit's compiled programs."""
 
-from dataclasses import replace
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from bayesgmm.errors import ModelError
-from bayesgmm.followup.first_step import spaced_draws
 from bayesgmm.inference.optimise import Ascent, ascend, inverse
 from bayesgmm.inference.search import Mode, Search
-from bayesgmm.inference.target import Target
+from bayesgmm.inference.target import Target, by_point
 from bayesgmm.results.estimate import Estimate
 from bayesgmm.results.latent_classes import ClassFit
 
@@ -29,8 +27,7 @@ class Refits:
 
     def search(self, mass: np.ndarray, rng: np.random.Generator) -> list[Mode]:
         """The sound modes that a whole search finds under one mass, best first."""
-        problem = self.target.problem
-        target = Target(replace(problem, weights=mass, arrays={**problem.arrays, "weight": mass}))
+        target = Target(self.target.problem.reweighted(mass))
         try:
             return [
                 mode
@@ -46,9 +43,9 @@ class Refits:
 
     def sound(self, points: np.ndarray) -> np.ndarray:
         """Which points are solutions, and not collapses."""
-        reported = self.target.report(points)
-        each = ({name: value[n] for name, value in reported.items()} for n in range(len(points)))
-        return np.array([not self.fit.model.degenerate(values) for values in each])
+        return np.array(
+            [not self.fit.model.degenerate(each) for each in by_point(self.target.report(points))]
+        )
 
     def climb(self, masses: np.ndarray, point: np.ndarray, metric: np.ndarray, tolerance: float) -> Ascent:
         """The nearest maximum for each of at most a batch of masses."""
@@ -64,7 +61,7 @@ def parameter_draws(fit: ClassFit) -> np.ndarray:
     on the estimate.
     """
     if not isinstance(fit, Estimate):
-        return spaced_draws(fit, _DRAWS)
+        return fit.spaced(_DRAWS)
     if fit not in _refitted:
         refits, rng, points = Refits(fit, 1.0), np.random.default_rng(fit.seed), []
         mode = refits.climb(fit.target.weights[None], fit.point, refits.metric(fit.point), 1e-3).points[0]

@@ -181,10 +181,8 @@ class SecondStep:
         table, *rest = np.split(u, self._ends[:-1])
         people, count = classes.posterior.shape
         cells = (classes.posterior.T[:, None] * classes.from_outcomes.T).reshape(-1, people).T
-        found, known = (
-            [(np.ones((people, 1)), cells - table)],
-            self._evidence(table.reshape(count, -1), classes),
-        )
+        found = [(np.ones((people, 1)), cells - table)]
+        known = self._evidence(table.reshape(count, -1), classes)
         for part, own in zip(self.parts, rest, strict=True):
             _, terms, known = self._given(part, own, known)
             found += terms

@@ -10,7 +10,7 @@ from scipy.special import chdtrc, ndtri
 
 from bayesgmm.families.base import Support
 from bayesgmm.inference.target import jacobian
-from bayesgmm.results.estimate import _LINKS as LINKS
+from bayesgmm.results.estimate import LINKS
 
 Z = float(ndtri(0.975))
 #: From the parameters to a vector.

@@ -26,6 +26,7 @@ _CPU_OPTIONS = {
     "xla_backend_optimization_level": 1,
     "xla_cpu_prefer_vector_width": 512,
     "xla_cpu_multi_thread_eigen": False,
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",  # its fused sums are slower
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
 }
 _MOST_ON_DISK = 400
@@ -59,6 +60,11 @@ class Program:
             with _lock:
                 _executables[name] = self._executable
 
+    @property
+    def memory(self) -> int:
+        """The bytes that one call works in."""
+        return getattr(self._executable.memory_analysis(), "temp_size_in_bytes", 0)
+
     def __call__(self, *arguments: Any) -> Any:
         with jax.enable_x64(True):
             return jax.tree.map(np.asarray, self._executable(*arguments))
@@ -90,7 +96,10 @@ def _load(name: str, in_tree: Any) -> Any:
 
 
 def _compile(name: str, lowered: Any) -> Any:
-    executable = lowered.compile(_CPU_OPTIONS if jax.default_backend() == "cpu" else None)
+    try:
+        executable = lowered.compile(_CPU_OPTIONS if jax.default_backend() == "cpu" else None)
+    except jax.errors.JaxRuntimeError:  # XLA renames its options at times, and they only tune speed
+        executable = lowered.compile()
     if folder := _folder():
         with suppress(OSError, ValueError):
             raw = pickle.dumps((serialize_executable.serialize(executable)[0], lowered.out_tree))

@@ -1,7 +1,7 @@
 """A graph as JAX functions of one flat, unconstrained vector."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import chain
 from typing import Any
 
@@ -14,6 +14,8 @@ from bayesgmm.inference.fingerprint import digest, of_graph
 from bayesgmm.inference.translate import Translation, long_matrices
 from bayesgmm.models.graph import Graph, total
 
+#: From the joint log-density, classes by patterns, to a number and its slopes.
+type Weigh = Callable[[Any], tuple[Any, Any]]
 _translating = threading.Lock()  # PyTensor changes global settings as it works
 
 
@@ -83,25 +85,20 @@ class Functions:
         """The reported quantities."""
         return dict(zip(self._graph.reported, self._call("reported", u, data), strict=True))
 
-    def value_and_gradient(self, u: Any, data: Mapping[str, Any], mass: Any, fixed: Any, prior: Any) -> Any:
-        """The weighted log-likelihood plus `prior` times the log prior.
-
-        `mass` is a weight for each pattern. Given for each class and pattern, it is summed over classes;
-        but if `fixed` it replaces the posterior class probabilities, which gives EM's objective.
-        """
+    def value_and_gradient(self, u: Any, data: Mapping[str, Any], weigh: Weigh, prior: Any) -> Any:
+        """What `weigh` makes of the joint log-density, plus `prior` times the log prior."""
         # A prior that plays no part is read at the origin, since on a boundary it is infinite.
         (joint, log_prior), pull_back = jax.vjp(
             lambda u: (jnp.add(*self.parts(u, data)), self.prior(u * (prior > 0), data)), u
         )
-        loglik, probabilities = mix(joint)
-        weights = mass.sum(axis=0) if mass.ndim == 2 else mass
-        value, cotangent = loglik @ weights, probabilities * weights
-        if mass.ndim == 2:
-            value, cotangent = (
-                jnp.where(fixed, jnp.vdot(mass, joint), value),
-                jnp.where(fixed, mass, cotangent),
-            )
-        return value + prior * log_prior, pull_back((cotangent, prior))[0]
+        value, slopes = weigh(joint)
+        return value + prior * log_prior, pull_back((slopes, prior))[0]
+
+
+def likelihood(weights: Any, joint: Any) -> tuple[Any, Any]:
+    """The log-likelihood under a weight for each pattern, and its slopes in the joint log-density."""
+    loglik, probabilities = mix(joint)
+    return loglik @ weights, probabilities * weights
 
 
 def mix(joint: Any) -> tuple[Any, Any]:

@@ -5,7 +5,6 @@ with a pivot. Every other labelling is a copy of that part, however much the cla
 """
 
 import numpy as np
-from scipy import stats
 from scipy.special import expit, logsumexp
 
 from bayesgmm.inference.approximation import Approximation
@@ -55,14 +54,13 @@ def laplace(
     The proposal is a t distribution at the mode. If it is poor, it moves to the weighted draws' moments.
     """
     from arviz_stats.base import array_stats
+    from scipy import stats
 
     if approximation.weights[0] < 0.99:
         return None, "the posterior has rival modes"
-    mode, root, shape = (
-        approximation.means[0],
-        approximation.roots[0],
-        (settings.chains, settings.draws or (300 if target.large else 500)),
-    )
+    mode = approximation.means[0]
+    root = approximation.roots[0]
+    shape = (settings.chains, settings.draws or (300 if target.large else 500))
     pivot, mean, covariance = target.pointwise(mode[None]).probabilities[0], mode, root @ root.T
     for attempt in range(_ROUNDS):
         proposal = stats.multivariate_t(mean, covariance, df=10 + (4 - attempt) * target.size)
@@ -91,6 +89,7 @@ def evidence(sample: Sample, rng: np.random.Generator) -> Evidence:
     The error is that of Frühwirth-Schnatter (2004).
     """
     from arviz_stats.base import array_stats
+    from scipy import stats
 
     target, pivot = sample.target, sample.tally.membership
     symmetry = Symmetry(target.graph, target.classes)

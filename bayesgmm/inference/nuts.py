@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -10,6 +11,7 @@ import numpy as np
 
 from bayesgmm.inference.approximation import Approximation
 from bayesgmm.inference.compiler import Program
+from bayesgmm.inference.functions import likelihood
 from bayesgmm.inference.optimise import power
 from bayesgmm.inference.target import Target
 
@@ -50,9 +52,8 @@ def kernel(target: Target) -> Program:
             return forward(z)[0]
 
         def forward(z: Any) -> Any:
-            value, gradient = functions.value_and_gradient(
-                state[0] + root @ z, data, data["weight"], False, 1.0
-            )
+            weigh = partial(likelihood, data["weight"])
+            value, gradient = functions.value_and_gradient(state[0] + root @ z, data, weigh, 1.0)
             return value, gradient @ root
 
         density.defvjp(forward, lambda gradient, cotangent: (gradient * cotangent,))
@@ -96,13 +97,11 @@ class Chain:
         advance: Callable[[int], object],
         stop: threading.Event,
     ) -> None:
-        self.target, self.approximation, self.rng, self._advance, self._stop = (
-            target,
-            approximation,
-            rng,
-            advance,
-            stop,
-        )
+        self.target = target
+        self.approximation = approximation
+        self.rng = rng
+        self._advance = advance
+        self._stop = stop
         self._kernel, self._objective = kernel(target), target.objective(prior=1.0)
         self.root, self.accept = approximation.roots[mode], 0.8
         self._step = target.size**-0.25

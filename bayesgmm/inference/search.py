@@ -5,6 +5,7 @@ The first starts divide people by their scores under one pooled class. Later one
 one class and split another, until that stops finding anything better.
 """
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -23,7 +24,10 @@ type Degenerate = Callable[[Mapping[str, np.ndarray]], str | None]
 
 #: Two ends of the search whose values differ by less than this are one optimum.
 SAME = 0.01
-_LARGE = 40_000  # the cost of a problem whose gradients take longer than the bookkeeping around them
+_COSTLY = 40_000  # the cost of a problem from which the search makes half as many starts
+_SLOW = (
+    6e-5  # seconds for a gradient, from which threads gain more than they lose to the bookkeeping in NumPy
+)
 _FEATURES = 6
 _EM_STEPS = (12, 5)  # quasi-Newton iterations in each M step
 
@@ -49,7 +53,7 @@ class Search:
         self.objective = target.objective(prior=prior)
         self.symmetry = Symmetry(target.graph, target.classes)
         self.modes: list[Mode] = []
-        self._effort = 1 if target.problem.cost > _LARGE else 2
+        self._effort = 1 if target.problem.cost > _COSTLY else 2
 
     @cached_property
     def pooled(self) -> np.ndarray:
@@ -117,10 +121,8 @@ class Search:
     def grow(self, smaller: Target, point: np.ndarray, starts: int) -> None:
         """Run starts that split the classes of an estimate with fewer, on the same patterns."""
         nearby = point + 1e-3 * self.rng.normal(size=(_FEATURES, len(point)))
-        division, features = (
-            smaller.pointwise(point[None]).probabilities[0],
-            _features(smaller, point, nearby),
-        )
+        division = smaller.pointwise(point[None]).probabilities[0]
+        features = _features(smaller, point, nearby)
         have, classes, divisions = smaller.classes, self.target.classes, []
         for start in range(starts):
             grown = np.pad(division, ((0, classes - have), (0, 0)))
@@ -155,11 +157,20 @@ class Search:
             raise ModelError(f"Every start ends where {self.modes[0].flaw}.")
         return self.modes
 
-    def _in_batches(self, run: Callable[[np.ndarray], Ascent], starts: np.ndarray) -> None:
+    @cached_property
+    def _threads(self) -> int:
+        """Each start is on its own, so this changes no result."""
+        points = np.tile(self.pooled, (self.target.batch, 1))
         self.metric  # noqa: B018  (once, before the threads need it)
-        batches = np.array_split(starts, -(-len(starts) // self.target.batch))
-        # Small batches spend their time in NumPy, where threads only get in each other's way.
-        with ThreadPoolExecutor(cores() if self.target.problem.cost > _LARGE else 1) as pool:
+        began = time.perf_counter()
+        self.objective(points, np.zeros(len(points), int))
+        return cores() if time.perf_counter() - began > _SLOW * len(points) else 1
+
+    def _in_batches(self, run: Callable[[np.ndarray], Ascent], starts: np.ndarray) -> None:
+        batches = np.array_split(
+            starts, min(max(-(-len(starts) // self.target.batch), self._threads), len(starts))
+        )
+        with ThreadPoolExecutor(self._threads) as pool:
             for ascent in pool.map(run, batches):
                 self._record(ascent)
 

@@ -12,15 +12,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from bayesgmm.data.memory import require_memory
 from bayesgmm.inference.compiler import Program, on_device
-from bayesgmm.inference.functions import Functions, mix
+from bayesgmm.inference.functions import Functions, likelihood, mix
 from bayesgmm.inference.tasks import cores
 from bayesgmm.models.graph import Problem
 
 type Objective = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 _STEP = 1e-5  # central differences in coordinates of order one are then good to about nine digits
 _MOST_THREADS = 4  # at work on one large problem; each holds several arrays of classes by patterns
-#: With more patterns than this, a problem is large: passes over the data are counted, and shared between cores.
+_ARRAYS_HELD = 30  # of classes by patterns, at the peak of a fit
+_WORTH_THREADS = 10_000  # classes times patterns
+#: With more patterns than this, a problem is large: passes over the data are counted.
 LARGE = 30_000
 _bookkeeping = threading.Lock()
 
@@ -54,12 +57,10 @@ class Target:
 
     def __init__(self, problem: Problem) -> None:
         graph = self.graph = problem.graph
-        self.problem, self.classes, self.pattern, self.weights = (
-            problem,
-            problem.classes,
-            problem.pattern,
-            problem.weights,
-        )
+        self.problem = problem
+        self.classes = problem.classes
+        self.pattern = problem.pattern
+        self.weights = problem.weights
         graph.compiled = self.functions = graph.compiled or Functions(graph)
         self.centre = np.concatenate([free.centre for free in graph.free.values()]).astype(float)
         self.unit = np.concatenate([np.full(free.size, free.unit, float) for free in graph.free.values()])
@@ -74,12 +75,17 @@ class Target:
         arrays |= {
             name: np.ascontiguousarray(arrays[m.name].T) for m, name in self.functions.long.items() if name
         }
+        self._require_memory(2 * problem.cost + _ARRAYS_HELD * self.classes * len(self.weights), "A fit")
         self.data = on_device(arrays)
         self.large = len(self.weights) > LARGE
         self.batch = int(np.clip(2**18 // (self.classes * len(self.weights)), 1, 32))
 
     def __reduce__(self) -> Any:
         return Target, (self.problem,)
+
+    def _require_memory(self, numbers: float, what: str) -> None:
+        what = f"{what} of {len(self.pattern):,} people, {self.classes} classes and {self.size} parameters"
+        require_memory(8 * numbers, what, "Use fewer classes or terms, or a sample of the people.")
 
     def program(self, name: str, function: Callable[..., Any], *arguments: Any) -> Program:
         """The named function of this graph, compiled on first use for arguments of these shapes."""
@@ -90,6 +96,7 @@ class Target:
                 program = programs.get(key)
             if program is None:
                 program = Program(self.functions.identity + name, function, *arguments)
+                self._require_memory(program.memory / 8 * min(cores(), _MOST_THREADS), "A fit")
                 with _bookkeeping:
                     programs[key] = program
         return program
@@ -158,6 +165,7 @@ class Target:
 
     def scores(self, u: np.ndarray) -> np.ndarray:
         """Patterns by parameters: the gradient of each pattern's log-likelihood."""
+        self._require_memory(3 * self.size * len(self.weights), "The scores")
         return jacobian(lambda points: np.concatenate([c.loglik for c in self.pointwise_chunks(points)]), u).T
 
     def report(
@@ -211,12 +219,10 @@ class Target:
         return self._over(run, points, batch)
 
     def _over[T](self, function: Callable[[np.ndarray], T], points: np.ndarray, batch: int) -> Iterator[T]:
-        """The function of each batch of points in turn; a few at a time if the problem is large."""
-        chunks, threads = (
-            (points[start : start + batch] for start in range(0, len(points), batch)),
-            min(cores(), _MOST_THREADS),
-        )
-        if not self.large:
+        """The function of each batch of points in turn; a few at a time if each is long enough."""
+        chunks = (points[start : start + batch] for start in range(0, len(points), batch))
+        threads = min(cores(), _MOST_THREADS)
+        if len(points) <= batch or self.classes * len(self.weights) < _WORTH_THREADS:
             yield from map(function, chunks)
             return
         with ThreadPoolExecutor(threads) as pool:
@@ -239,9 +245,16 @@ class _Objective:
 
         def gradients(points: Any, count: Any, mass: Any, data: Any) -> Any:
             def one(row: Any) -> Any:
-                value, gradient = functions.value_and_gradient(
-                    row[3:], data, mass[row[0].astype(int)], row[1], row[2]
-                )
+                n = row[0].astype(int)
+
+                def weigh(joint: Any) -> Any:
+                    return jax.lax.cond(
+                        row[1] > 0,
+                        lambda: (jnp.vdot(mass[n], joint), mass[n]),
+                        lambda: likelihood(mass[n, 0], joint),
+                    )
+
+                value, gradient = functions.value_and_gradient(row[3:], data, weigh, row[2])
                 return jnp.append(gradient, value)
 
             return _each(one, points, count)
@@ -279,6 +292,11 @@ def jacobian(function: Callable[[np.ndarray], np.ndarray], u: np.ndarray) -> np.
     """Parameters by outputs: central differences of a batched function, which need no further compilation."""
     steps = _STEP * np.eye(len(u))
     return (function(u + steps) - function(u - steps)) / (2 * _STEP)
+
+
+def by_point(values: Mapping[str, np.ndarray]) -> Iterator[dict[str, np.ndarray]]:
+    """Reported values of many points, as those of one after another."""
+    return (dict(zip(values, own, strict=True)) for own in zip(*values.values(), strict=True))
 
 
 def _joined(chunks: Iterable[Any]) -> Any:

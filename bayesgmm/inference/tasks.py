@@ -84,10 +84,8 @@ def as_finished[T, R](
     if executor is None and getattr(_inside, "task", False):
         yield from enumerate(map(function, items))
         return
-    job, lanes = (
-        _Job(function, len(items), executor),
-        ThreadPoolExecutor(cores() if executor is None else _MOST_IN_FLIGHT),
-    )
+    job = _Job(function, len(items), executor)
+    lanes = ThreadPoolExecutor(cores() if executor is None else _MOST_IN_FLIGHT)
     with threadpool_limits(1, "blas"), closing(progress_bar(description, progress, len(items))) as bar:
         try:
             futures = {lanes.submit(job.run, item): n for n, item in enumerate(items)}

@@ -20,7 +20,13 @@ from bayesgmm.families.base import Tensor
 # Importing the dispatcher switches JAX to float64 for the whole process. The caller's choice is put back, and
 # the import forgotten, so that it still does so when the caller's own pm.sample comes to need it.
 _callers_choice, _callers_modules = jax.config.jax_enable_x64, set(sys.modules)
-from pytensor.link.jax.dispatch import jax_funcify  # noqa: E402
+# It would also import NumPyro, for random draws that no likelihood makes.
+sys.modules.setdefault("numpyro", None)  # type: ignore[arg-type]
+try:
+    from pytensor.link.jax.dispatch import jax_funcify
+finally:
+    if "numpyro" not in _callers_modules:
+        del sys.modules["numpyro"]
 
 jax.config.update("jax_enable_x64", _callers_choice)
 for _name in sys.modules.keys() - _callers_modules:

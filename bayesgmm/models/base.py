@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -45,12 +46,22 @@ class Model(ABC):
     priors: Priors
 
     @abstractmethod
+    def _problem(self, people: np.ndarray | None, fresh: bool = False) -> Problem:
+        """See `problem`. Problems may share a graph unless `fresh`."""
+
+    @cached_property
+    def _whole_problem(self) -> Problem:
+        return self._problem(None)
+
     def problem(self, people: np.ndarray | None = None) -> Problem:
         """The graph and its data, for everyone or for some rising positions in `ids`."""
+        return self._whole_problem if people is None else self._problem(people)
 
-    @abstractmethod
     def to_pymc(self) -> pm.Model:
         """A fresh copy of the PyMC model that is fitted, ready for ``pm.sample`` or for extending."""
+        problem = self._problem(None, fresh=True)
+        problem.graph.observe("person", problem.pattern, self.weights)
+        return problem.graph.model
 
     @abstractmethod
     def outcomes(self) -> tuple[str, pd.Series]:
@@ -79,6 +90,14 @@ class Model(ABC):
         return table.sort_index(
             key=(lambda ids: ids.map(repr)) if "mixed" in table.index.inferred_type else None
         )
+
+    @cached_property
+    def id_order(self) -> np.ndarray:
+        """The positions in `ids` that sort the people by id."""
+        return self.by_id(pd.DataFrame({"place": range(len(self.ids))}))["place"].to_numpy()
+
+    def __repr__(self) -> str:
+        return f"{self.describe()}\n\nPriors\n{self.priors}"
 
     def update(self, **changes: Any) -> Self:
         """A copy of the model with some arguments changed."""

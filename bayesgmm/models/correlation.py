@@ -196,17 +196,13 @@ class Unstructured(Correlation):
         covariance = (self._build(graph) + _TINY * np.eye(size)) * sd[:, :, None] * sd[:, None]
         # A missed visit stands in as an independent zero of unit variance, which adds nothing.
         left = covariance[..., None] * (seen[:, None] * seen) + np.eye(size)[..., None] * (1 - seen)
-        errors, squares, log_determinant = (
-            data["y"] - pt.dot(coef, data["x"]).reshape((classes, size, -1)),
-            0,
-            0,
-        )
+        errors = data["y"] - pt.dot(coef, data["x"]).reshape((classes, size, -1))
+        squares = 0
+        log_determinant = 0
         for wave in range(size):
             pivot = left[:, 0, 0]
-            squares, log_determinant = (
-                squares + pt.sqr(errors[:, 0]) * own(1 / pivot),
-                log_determinant + pt.log(pivot),
-            )
+            squares = squares + pt.sqr(errors[:, 0]) * own(1 / pivot)
+            log_determinant = log_determinant + pt.log(pivot)
             if wave < size - 1:
                 slopes = left[:, 1:, 0] / pivot[:, None]
                 errors = errors[:, 1:] - own(slopes) * errors[:, :1]

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 import numpy as np
 import pytensor.tensor as pt
 
+from bayesgmm.data.memory import require_memory
 from bayesgmm.data.panel import Panel
 from bayesgmm.data.patterns import pad
 from bayesgmm.families.base import Tensor, Tensors
@@ -23,6 +24,11 @@ def prepare(
 ) -> dict[str, np.ndarray]:
     """Cross-products, with people on the last axis. Outcomes are taken about their least-squares fit."""
     people, slot = len(panel.ids), wave * len(panel.ids) + panel.person
+    require_memory(
+        3 * 8 * people * waves * (x.shape[1] + z.shape[1]) * x.shape[1],
+        f"The products of {x.shape[1]} terms for {people:,} people" + f" at {waves} waves" * (waves > 1),
+        "Use fewer terms, one residual variance, or a sample of the people.",
+    )
     origin = np.linalg.lstsq(x.T @ x, x.T @ panel.y, rcond=None)[0]
     y = (panel.y - x @ origin)[:, None]
 

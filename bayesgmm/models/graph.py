@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import cached_property, reduce
+from itertools import compress, product
 from operator import add
 from typing import Any
 
@@ -139,6 +140,34 @@ class Graph:
         """The labels along each dimension of a reported quantity."""
         return {dim: list(self.model.coords[dim]) for dim in self.reported[name].dims}
 
+    def unfixed(self, name: str) -> np.ndarray:
+        """Which entries of a reported quantity, flattened, the model leaves free."""
+        return np.broadcast_to(self.reported[name].free, tuple(map(len, self.labels(name).values()))).ravel()
+
+    def entries(self, name: str) -> list[dict[str, str]]:
+        """Each of those entries' labels, by dimension."""
+        labels = self.labels(name)
+        texts = ([f"{x:.10g}" if isinstance(x, float) else str(x) for x in each] for each in labels.values())
+        return [
+            dict(zip(labels, entry, strict=True)) for entry in compress(product(*texts), self.unfixed(name))
+        ]
+
+    def names(self, name: str) -> list[str]:
+        """Those entries as a summary names them, such as ``coef[2, age]``."""
+        return [f"{name}[{', '.join(entry.values())}]" if entry else name for entry in self.entries(name)]
+
+    @cached_property
+    def summarised(self) -> dict[str, np.ndarray]:
+        """The quantities of a summary, in its order, and their `unfixed` entries."""
+        names = [name for name, reported in self.reported.items() if reported.in_summary]
+        return {name: self.unfixed(name) for name in sorted(names, key=lambda name: name == "membership")}
+
+    def flatten(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Points by the rows of a summary, from reported values whose first axis is the points."""
+        return np.hstack(
+            [values[name].reshape(len(values[name]), -1)[:, free] for name, free in self.summarised.items()]
+        )
+
     @property
     def slices(self) -> dict[str, slice]:
         """Where each free vector lies in the flat vector that inference works on."""
@@ -191,4 +220,8 @@ class Problem:
     @property
     def cost(self) -> int:
         """A rough measure of the work in one gradient."""
-        return sum(array.size for array in self.arrays.values())
+        return sum(array.size for array in self.arrays.values()) + 2 * self.classes * len(self.weights)
+
+    def reweighted(self, weights: np.ndarray) -> "Problem":
+        """The same data with other weights for the patterns."""
+        return replace(self, weights=weights, arrays={**self.arrays, "weight": weights})

@@ -3,16 +3,14 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import pymc as pm
 
 from bayesgmm.data.completions import Completions
 from bayesgmm.data.formula import require_columns
-from bayesgmm.data.panel import Panel, require_frame
+from bayesgmm.data.panel import Panel, left_out_text, require_frame
 from bayesgmm.errors import DataError, ModelError
 from bayesgmm.models import reading
 from bayesgmm.models.assembly import Assembly
@@ -64,19 +62,21 @@ class LatentClasses(Model):
         """Each outcome's model."""
         return [part for part in self.assembly.parts if part.scored]
 
-    @cached_property
-    def _problem(self) -> Problem:
-        return self.assembly.problem(self.panel, self.weights)
+    def part(self, outcome: str | None = None) -> Outcome:
+        """The model of one outcome, which needs no name if it is the only one."""
+        named = {part.panel.roles.outcome: part for part in self.parts}
+        if outcome not in named and (outcome is not None or len(named) > 1):
+            raise ModelError(f"outcome={outcome!r} must name an outcome of this model: one of {list(named)}.")
+        return named[outcome] if outcome else self.parts[0]
 
-    def problem(self, people: np.ndarray | None = None) -> Problem:
+    def merge(self, part: Outcome) -> np.ndarray:
+        """The model's classes by one outcome's: which of those each belongs to."""
+        return np.eye(part.classes)[part.class_of(np.arange(self.classes))]
+
+    def _problem(self, people: np.ndarray | None, fresh: bool = False) -> Problem:
         if people is None:
-            return self._problem
-        return self.assembly.problem(self.panel.take(people), self.weights[people])
-
-    def to_pymc(self) -> pm.Model:
-        problem = self.assembly.problem(self.panel, self.weights, fresh=True)
-        problem.graph.observe("person", problem.pattern, self.weights)
-        return problem.graph.model
+            return self.assembly.problem(self.panel, self.weights, fresh=fresh)
+        return self.assembly.problem(self.panel.take(people), self.weights[people], fresh=fresh)
 
     def outcomes(self) -> tuple[str, pd.Series]:
         hashes, parts = np.zeros(len(self.ids), np.uint64), sorted(self.parts, key=lambda part: part.prefix)
@@ -104,10 +104,8 @@ class LatentClasses(Model):
 
     def new_panel(self, data: pd.DataFrame) -> Panel:
         """Other people's data, checked as the model's own were. Their last visit is not taken for dropout."""
-        data, roles = (
-            require_frame(data),
-            [replace(p.panel.roles, weight=None, ongoing=True) for p in self.parts],
-        )
+        data = require_frame(data)
+        roles = [replace(p.panel.roles, weight=None, ongoing=True) for p in self.parts]
         if len(roles) > 1:
             unseen = [name for each in roles if each.outcome not in data for name in each.values]
             data = data.assign(**{name: np.nan for name in unseen if name not in data})
@@ -146,10 +144,8 @@ class LatentClasses(Model):
 
     def simulation(self, completions: Completions | None = None, panel: Panel | None = None) -> Simulation:
         """Of the model's own people, or some. With a dropout model, they are due at every wave after their last."""
-        dropout, panel = (
-            next((part for part in self.assembly.parts if isinstance(part, Dropout)), None),
-            panel or self.panel,
-        )
+        dropout = next((part for part in self.assembly.parts if isinstance(part, Dropout)), None)
+        panel = panel or self.panel
         return Simulation(self.assembly, dropout.planned(panel) if dropout else panel, completions)
 
     def simulate(
@@ -181,7 +177,7 @@ class LatentClasses(Model):
         self, simulation: Simulation, data: pd.DataFrame, parameters: Mapping[str, Any], seed: int | None
     ) -> pd.DataFrame:
         """One run of a simulation whose panel was read from `data`, as rows of that table."""
-        values = checked_values(self.assembly, self.problem().graph, parameters)
+        values = checked_values(self.assembly.membership, self.problem().graph, parameters)
         panel, result = simulation.panel, simulation(values, np.random.default_rng(seed))
         columns = {
             part.panel.roles.outcome: pd.Series(y, rows)
@@ -217,12 +213,9 @@ class LatentClasses(Model):
         if self.panel.roles.weight:
             line += f", weighted by {self.panel.roles.weight}"
         if self.left_out:
-            line += ". Left out: " + "; ".join(f"{n:,} {reason}" for reason, n in self.left_out.items())
+            line += ". Left out: " + left_out_text(self.left_out)
         if gaps := self.panel.gaps:
             lacking = self.panel.people[gaps].isna()
             each = ", ".join(f"{n:,} lack {name}" for name, n in lacking.sum().items())
             line += f"\nKept, by integration: {lacking.any(axis=1).sum():,} people with missing covariates ({each})"
         return line
-
-    def __repr__(self) -> str:
-        return f"{self.describe()}\n\nPriors\n{self.priors}"

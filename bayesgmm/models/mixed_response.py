@@ -1,11 +1,9 @@
 """Continuous and categorical responses taken jointly: the general location model."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
-import pymc as pm
 import pytensor.tensor as pt
 
 from bayesgmm.data.formula import require_columns
@@ -70,11 +68,9 @@ class MixedResponse(Model):
         codes = np.array([factor.codes for factor in factors], int).reshape(len(factors), len(data)).T
         nothing = np.isnan(y).all(axis=1) & (codes < 0).all(axis=1)
         self.cases = Cases.choose(data, np.hstack([y, codes]), {"people with no response": nothing})
-        self.ids, self.left_out, self.weights = (
-            self.cases.ids,
-            self.cases.left_out,
-            np.ones(len(self.cases.ids)),
-        )
+        self.ids = self.cases.ids
+        self.left_out = self.cases.left_out
+        self.weights = np.ones(len(self.cases.ids))
         self._raw, self.codes = y[self.cases.rows], codes[self.cases.rows]
         refuse_constant(self._raw, self.continuous)
         refuse_collinear(self._raw, self.continuous)
@@ -145,13 +141,8 @@ class MixedResponse(Model):
             declare("correlation", Prior("LKJ", eta=1), "correlations within states", ["LKJ"])
         self.priors.refuse_unused()
 
-    @cached_property
-    def _problem(self) -> Problem:
-        return self.problem(np.arange(len(self.ids)))
-
-    def problem(self, people: np.ndarray | None = None, *, fresh: bool = False) -> Problem:
-        if people is None:
-            return self._problem
+    def _problem(self, people: np.ndarray | None, fresh: bool = False) -> Problem:
+        people = np.arange(len(self.ids)) if people is None else people
         y = self.y[people]
         blocks = Blocks(~np.isnan(y), np.zeros(len(y), int))
         arrays = {"excluded": blocks.spread(_IMPOSSIBLE * ~self.possible[people]), "weight": blocks.weights}
@@ -205,11 +196,6 @@ class MixedResponse(Model):
         gaps = (whiten @ data["y"])[:, :, None, :] - (whiten @ mean)[:, :, :, None]
         return peak[:, None] - 0.5 * pt.sqr(gaps).sum(axis=1)
 
-    def to_pymc(self) -> pm.Model:
-        problem = self.problem(np.arange(len(self.ids)), fresh=True)
-        problem.graph.observe("person", problem.pattern, self.weights)
-        return problem.graph.model
-
     def outcomes(self) -> tuple[str, pd.Series]:
         table = pd.DataFrame(
             np.hstack([self._raw, self.codes]), columns=[*self.continuous, *self.categorical]
@@ -234,6 +220,3 @@ class MixedResponse(Model):
         ]
         incomplete = np.isnan(self.y).any(axis=1) | (self.codes < 0).any(axis=1)
         return f"Mixed responses: {'; '.join(parts)}\n{self.cases.describe(int(incomplete.sum()))}"
-
-    def __repr__(self) -> str:
-        return f"{self.describe()}\n\nPriors\n{self.priors}"

@@ -104,6 +104,10 @@ class Priors(Mapping[str, Prior]):
                 "as summary() does, without its class: 'coef[age]', 'shared[x]', 'membership[x]'."
             )
 
+    def meaning(self, name: str) -> str:
+        """What a prior is a prior of."""
+        return self._entries[name].meaning
+
     def __getitem__(self, name: str) -> Prior:
         return self._entries[name].prior
 

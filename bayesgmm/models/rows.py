@@ -16,11 +16,10 @@ from bayesgmm.models.membership import Membership
 from bayesgmm.models.outcome_rows import OutcomeRows, Values
 from bayesgmm.models.structure import Structure
 
-__all__ = ["Rows", "Simulation", "Values", "checked_values"]
 _DERIVED = ("share", "trajectory", "zero_share")
 
 
-def checked_values(structure: Structure | Assembly, graph: Graph, given: Mapping[str, Any]) -> Values:
+def checked_values(membership: Membership, graph: Graph, given: Mapping[str, Any]) -> Values:
     """Parameters given by name, in the shapes that results report them."""
     values = {name: np.asarray(value, dtype=float) for name, value in given.items()}
     for name in values.keys() - graph.reported.keys():
@@ -37,7 +36,6 @@ def checked_values(structure: Structure | Assembly, graph: Graph, given: Mapping
             raise ModelError(
                 f"{name}={value.tolist()} must have the shape {shape} of {labels}, in [{low}, {high}]."
             )
-    membership = structure.membership
     if "share" in values and "membership" not in values and not membership.design.variables:
         log_share = np.log(values["share"].clip(1e-300))
         values["membership"] = (log_share[membership.others] - log_share[membership.reference - 1])[:, None]

@@ -78,13 +78,6 @@ class SeveralOutcomes(LatentClasses):
             )
         ]
 
-    def part(self, outcome: str) -> Outcome:
-        """The model of one outcome."""
-        named = {part.panel.roles.outcome: part for part in self.parts}
-        if outcome not in named:
-            raise ModelError(f"This model has no outcome {outcome!r}. Use one of {list(named)}.")
-        return named[outcome]
-
     def with_nodes(self, nodes: Sequence[int | None]) -> Self:
         return self.update(nodes=list(nodes))
 

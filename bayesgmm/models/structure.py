@@ -1,11 +1,8 @@
 """The frozen parts of a growth mixture with one outcome."""
 
-import numpy as np
-
 from bayesgmm.data.panel import Panel
 from bayesgmm.models.assembly import Assembly
 from bayesgmm.models.dropout import Dropout
-from bayesgmm.models.graph import Problem
 from bayesgmm.models.membership import Membership
 from bayesgmm.models.outcome import Outcome, Specification
 from bayesgmm.models.priors import Priors
@@ -26,7 +23,3 @@ class Structure(Outcome):
         self.membership = Membership(membership[0], panel.filled().people, membership[1], priors)
         self.dropout = Dropout(*dropout, panel, self.classes, priors) if dropout else None
         self.assembly = Assembly(panel, [self, *filter(None, [self.dropout])], self.membership, priors)
-
-    def problem(self, panel: Panel, weights: np.ndarray, *, fresh: bool = False) -> Problem:
-        """The graph and arrays for a panel. Panels with one layout share a graph unless `fresh`."""
-        return self.assembly.problem(panel, weights, fresh=fresh)

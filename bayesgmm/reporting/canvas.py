@@ -8,8 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from bayesgmm.reporting.curves import COLOURS, MARKERS
-
+# Okabe and Ito's colours, which colour-blind readers can tell apart; markers differ too.
+COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000", "#999999")
+MARKERS = "os^DvP*"
 GREY = "0.35"
 
 

@@ -11,7 +11,7 @@ from bayesgmm.reporting.tables import Table
 from bayesgmm.results.latent_classes import ClassFit
 from bayesgmm.results.mixture import MixtureFit
 from bayesgmm.results.posterior import Posterior
-from bayesgmm.selection.classes import ClassSweep
+from bayesgmm.selection.sweep import ClassSweep
 
 DONE, PARTLY, AUTHOR, NOT_APPLICABLE = "reported", "partly", "for the author", "not applicable"
 type Answer = tuple[str, str]

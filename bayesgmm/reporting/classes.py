@@ -18,6 +18,7 @@ from bayesgmm.models.outcome import Outcome
 from bayesgmm.reporting.canvas import GREY, caption, colour, label, marker, panels, plain, single, whole_ticks
 from bayesgmm.results.latent_classes import ClassFit
 
+_MOST_NAMED = 6  # covariates whose values a caption gives
 _WIDEST = 1e3  # odds ratios' intervals leave the frame beyond this factor
 
 
@@ -31,11 +32,8 @@ def plot_paths(
 ) -> Figure:
     """A panel for each class: the observed paths of a random sample of its people, under its curve."""
     model, rng, most = fit.model, np.random.default_rng(fit.seed), whole_number("people", people, 1, 100_000)
-    parts = {part.panel.roles.outcome: part for part in model.parts}
-    if (outcome := outcome or next(iter(parts))) not in parts:
-        raise ModelError(f"This model has no outcome {outcome!r}. Use one of {list(parts)}.")
-    part, panel = parts[outcome], parts[outcome].panel
-    merge = np.eye(part.classes)[part.class_of(np.arange(model.classes))]
+    part = model.part(outcome) if outcome else model.parts[0]
+    panel, merge = part.panel, model.merge(part)
     assigned = (fit.probabilities[part.rows(model.panel)[1]] @ merge).argmax(axis=1) + 1
     y, ends = rates(part), np.append(panel.starts[1:], len(panel.y))
     # Few whole values would hide most paths behind one another.
@@ -57,7 +55,7 @@ def plot_paths(
         caption(ax, f"Class {k}: {f'{len(paths)} of ' * (len(paths) < len(members))}{len(members):,} people")
         whole_ticks(ax.xaxis, part.times)
     exposure = f" per unit of {part.family.exposure}" if part.family.exposure else ""
-    label(figure, model.time, f"{outcome}{exposure}{' (jittered)' * jittered}")
+    label(figure, model.time, f"{panel.roles.outcome}{exposure}{' (jittered)' * jittered}")
     return figure
 
 
@@ -141,11 +139,11 @@ def plot_class_probabilities(
     if levels:
         ax.set_xticks(range(len(levels)), [_shown(level) for level in levels])
         ax.set_xlim(-0.5, len(levels) - 0.5)
-    held = ", ".join(
-        f"{name} = {_shown(table[name].iloc[0])}"
-        for name in design.variables
-        if name != covariate and name in table
-    )
+    others = [name for name in design.variables if name != covariate and name in table]
+    others.sort(key=lambda name: name not in (at or {}))
+    shown = max(_MOST_NAMED, len(at or {}))
+    held = ", ".join(f"{name} = {_shown(table[name].iloc[0])}" for name in others[:shown])
+    held += f", and typical values of {len(others) - shown} more" * (len(others) > shown)
     ax.set(xlabel=plain(covariate), ylabel="Class probability", ylim=(0, 1))
     caption(
         ax, f"{'Lines' if levels else 'Bands'}: 95% {fit.interval} intervals." + f"\nAt {held}" * bool(held)

@@ -11,8 +11,8 @@ from bayesgmm.reporting.classes import rates
 from bayesgmm.results.checks import PredictiveChecks
 from bayesgmm.results.mixture import MixtureFit
 from bayesgmm.results.posterior import Posterior
-from bayesgmm.selection.classes import ClassSweep
 from bayesgmm.selection.gradient import GradientFunction, gradient_function
+from bayesgmm.selection.sweep import ClassSweep
 
 _CRITERIA = {"bic": "BIC", "abic": "Adjusted BIC", "aic": "AIC", "icl": "ICL", "loo": "LOO"}
 _STATISTICS = {
@@ -130,10 +130,8 @@ def plot_traces(fit: Posterior, figure: Figure | None = None) -> Figure:
     """The chains of the three parameters with the smallest effective sample sizes."""
     ess = fit.summary()["ess_bulk"]
     chains, draws, _ = fit.points.shape
-    columns = [
-        fit.sample.values[name].reshape(chains, draws, -1)[..., fit._free(name)] for name in fit._summarised
-    ]
-    values, kept = np.concatenate(columns, axis=2), np.arange(0, draws, -(-draws // _MOST_TRACED))
+    values = fit.target.graph.flatten(fit.draws).reshape(chains, draws, -1)
+    kept = np.arange(0, draws, -(-draws // _MOST_TRACED))
     worst = np.argsort(ess.to_numpy())[:3]
     figure, grid = panels(len(worst), figure, 2.0)
     for ax, n in zip(grid, worst, strict=True):

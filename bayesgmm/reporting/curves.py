@@ -1,44 +1,34 @@
 """The plot of class curves."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from bayesgmm.data.panel import Panel
+from bayesgmm.families.base import Family
 from bayesgmm.models.graph import CLASS
+from bayesgmm.reporting import canvas
 from bayesgmm.results.mixture import MixtureFit
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart; markers differ too.
-COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000", "#999999")
-MARKERS = "os^DvP*"
 _MOST_POINTS = 40
 _FEWEST_SEEN = 0.5  # expected observations of a class at a time, below which it has no data there
 
 
-def observed_means(fit: MixtureFit) -> pd.DataFrame:
-    """By class and time, the outcome's mean with people weighted by their class probabilities.
+def weighted_means(panel: Panel, family: Family, weights: np.ndarray) -> Iterator[pd.Series]:
+    """For each row of weights for the people, the outcome's mean by time.
 
     Visits at people's own times are gathered into bins. With exposure, the mean is a rate.
     """
-    panel, tables = fit.model.panel, []
-    bins = (
-        panel.times
-        if len(np.unique(panel.times)) <= _MOST_POINTS
-        else pd.qcut(panel.times, 15, duplicates="drop")
-    )
-    parts = pd.DataFrame(
-        {"seen": 1.0, "time": panel.times, "y": panel.y, "risk": np.exp(fit.model.family.offset(panel))}
-    )
-    for k, probability in enumerate(fit.probabilities.T * fit.model.weights, 1):
-        sums = parts.mul(probability[panel.person], axis=0).groupby(bins).sum().query("seen >= @_FEWEST_SEEN")
-        tables.append(
-            pd.DataFrame({CLASS: k, "time": sums["time"] / sums["seen"], "mean": sums["y"] / sums["risk"]})
-        )
-    return pd.concat(tables, ignore_index=True)
+    times = panel.times
+    bins = times if len(np.unique(times)) <= _MOST_POINTS else pd.qcut(times, 15, duplicates="drop")
+    parts = pd.DataFrame({"seen": 1.0, "time": times, "y": panel.y, "risk": np.exp(family.offset(panel))})
+    for own in weights:
+        sums = parts.mul(own[panel.person], axis=0).groupby(bins).sum().query("seen >= @_FEWEST_SEEN")
+        yield (sums["y"] / sums["risk"]).set_axis(sums["time"] / sums["seen"])
 
 
 def _seen_between(fit: MixtureFit, k: int) -> tuple[float, float]:
@@ -52,22 +42,22 @@ def _seen_between(fit: MixtureFit, k: int) -> tuple[float, float]:
 def plot_trajectories(fit: MixtureFit, at: Mapping[str, Any] | None = None, ax: Axes | None = None) -> Axes:
     """Class curves with 95% bands over the observed means. A curve fades where its class has no data."""
     model, structure = fit.model, fit.model.structure
-    ax = ax or plt.subplots(figsize=(7, 4.5), layout="constrained")[1]
+    ax = canvas.single(ax, 4.5)
     smooth = np.isfinite(structure.curve.design.degrees(model.time)).all() or len(structure.times) > 8
     smooth &= not any(model.time in design.levels for design in structure.formulas)
     times = np.union1d(
         structure.times, np.linspace(structure.times[0], structure.times[-1], 80) if smooth else []
     )
-    curves, means, shown = fit.trajectories(times, at), observed_means(fit), []
-    for k, curve in curves.groupby(CLASS):
-        colour, marker, (first, last) = COLOURS[(k - 1) % 8], MARKERS[(k - 1) % 7], _seen_between(fit, k)
-        seen, dots = curve[(times >= first) & (times <= last)], means[means[CLASS] == k]
+    means, shown = weighted_means(model.panel, model.family, fit.probabilities.T * model.weights), []
+    for (k, curve), dots in zip(fit.trajectories(times, at).groupby(CLASS), means, strict=True):
+        colour, marker, (first, last) = canvas.colour(k), canvas.marker(k), _seen_between(fit, k)
+        seen = curve[(times >= first) & (times <= last)]
         ax.plot(times, curve["estimate"], color=colour, alpha=0.35, linestyle=":")
         ax.plot(seen[model.time], seen["estimate"], color=colour, linewidth=2)
         ax.fill_between(seen[model.time], seen["lower"], seen["upper"], color=colour, alpha=0.2, linewidth=0)
-        ax.plot(dots["time"], dots["mean"], marker, color=colour, markersize=4, alpha=0.8)
+        ax.plot(dots.index, dots.to_numpy(), marker, color=colour, markersize=4, alpha=0.8)
         ax.plot([], [], color=colour, marker=marker, markersize=4, label=f"Class {k} ({fit.shares[k]:.1%})")
-        shown += [seen["estimate"], dots["mean"], seen["lower"], seen["upper"]]
+        shown += [seen["estimate"], dots, seen["lower"], seen["upper"]]
     # The faded parts and very wide bands may leave the frame, so that they do not flatten the rest.
     values = pd.concat(shown[0::4] + shown[1::4])
     reach = np.ptp(values) / 2
@@ -81,6 +71,5 @@ def plot_trajectories(fit: MixtureFit, at: Mapping[str, Any] | None = None, ax: 
     title = f"Curves{structure.conditions(at)}\n" * bool(structure.conditions(at))
     title += f"Bands: 95% {fit.interval} intervals. Points: observed means."
     ax.set_title(title, fontsize=9, loc="left", parse_math=False, wrap=True)
-    ax.spines[["top", "right"]].set_visible(False)
     ax.legend(frameon=False)
     return ax

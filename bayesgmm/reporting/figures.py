@@ -18,7 +18,7 @@ from bayesgmm.results.checks import PredictiveChecks
 from bayesgmm.results.fit import Fit
 from bayesgmm.results.latent_classes import ClassFit
 from bayesgmm.results.posterior import Posterior
-from bayesgmm.selection.classes import ClassSweep
+from bayesgmm.selection.sweep import ClassSweep
 from bayesgmm.trees.tree import Tree
 
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "bayesgmm"}

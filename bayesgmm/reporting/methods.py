@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesgmm.data.panel import left_out_text
 from bayesgmm.inference.convergence import worst
 from bayesgmm.models.base import Model
 from bayesgmm.models.latent_classes import LatentClasses
@@ -13,7 +14,7 @@ from bayesgmm.results.estimate import Estimate
 from bayesgmm.results.fit import Fit
 from bayesgmm.results.outputs import versions
 from bayesgmm.results.posterior import Posterior
-from bayesgmm.selection.classes import ClassSweep
+from bayesgmm.selection.sweep import ClassSweep
 
 _FAMILIES = {
     "bernoulli": "Bernoulli",
@@ -53,7 +54,7 @@ def paragraph(fit: Fit, sweep: ClassSweep | None = None) -> str:
     model = fit.model
     said = _growth(model) if isinstance(model, LatentClasses) else [_general(model)]
     if model.left_out:
-        said.append(f"We left out {'; '.join(f'{n:,} {reason}' for reason, n in model.left_out.items())}.")
+        said.append(f"We left out {left_out_text(model.left_out)}.")
     said += [missing_data(model), estimation(fit)]
     said.append(f"Intervals are 95% {fit.interval} intervals.")
     if sweep:

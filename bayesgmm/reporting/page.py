@@ -16,7 +16,7 @@ from bayesgmm.results.fit import Fit
 from bayesgmm.results.latent_classes import ClassFit
 from bayesgmm.results.outputs import versions
 from bayesgmm.results.posterior import Posterior
-from bayesgmm.selection.classes import ClassSweep
+from bayesgmm.selection.sweep import ClassSweep
 from bayesgmm.trees.tree import Tree
 
 _FULLY_CHECKED = 20_000  # rows, above which predictive checks use fewer simulations
@@ -93,7 +93,7 @@ def notebook(result: Fit | ClassSweep) -> str:
     if isinstance(result, ClassSweep):
         shown = [criteria(result)]
     else:
-        shown = [Table(title, frame) for title, frame in result._sections() if len(frame)]
+        shown = [Table(title, frame) for title, frame in result.sections() if len(frame)]
     return _templates().get_template("notebook.html").render(verdict=_verdict(result), tables=shown)
 
 
@@ -130,11 +130,7 @@ def _verdict(result: Any) -> Verdict:
     # Trees and screenings print a heading, a table and a conclusion, parted by empty lines.
     heading, *_, conclusion = repr(result).split("\n\n")
     if isinstance(result, Tree):
-        return Verdict(
-            heading.splitlines(),
-            notes=[note.removeprefix("Note: ") for note in result._notes()],
-            diagnosed=False,
-        )
+        return Verdict(heading.splitlines(), notes=result.notes, diagnosed=False)
     return Verdict([*heading.replace("\n  ", " ").splitlines(), conclusion], diagnosed=False)
 
 

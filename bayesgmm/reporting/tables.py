@@ -1,6 +1,5 @@
 """The tables of each kind of result, with the titles and notes that a reader needs."""
 
-import logging
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import singledispatch
@@ -20,7 +19,7 @@ from bayesgmm.results.latent_classes import ClassFit
 from bayesgmm.results.mixture import MixtureFit
 from bayesgmm.results.posterior import Posterior
 from bayesgmm.results.sem import SEMEstimate, SEMFit
-from bayesgmm.selection.classes import ClassSweep
+from bayesgmm.selection.sweep import ClassSweep
 from bayesgmm.trees.tree import Tree
 
 _INTERVAL = ["estimate", "lower", "upper"]
@@ -136,8 +135,7 @@ def _of_fit(fit: Fit) -> dict[str, Table]:
     if isinstance(fit, Posterior):
         priors = fit.model.priors
         rows = [
-            (name, repr(prior), priors._entries[name].meaning, name in priors.given)
-            for name, prior in priors.items()
+            (name, repr(prior), priors.meaning(name), name in priors.given) for name, prior in priors.items()
         ]
         frame = pd.DataFrame(rows, columns=["name", "prior", "meaning", "chosen by the author"])
         found["priors"] = Table(
@@ -168,13 +166,11 @@ def _of_mixture(fit: ClassFit) -> dict[str, Table]:
         f"{intervals} APPA is the average probability of the assigned class, and OCC the odds of correct "
         "classification; 0.7 and 5 are the customary minima."
     )
-    paired, note = (
-        model.parts[0].own_class is not None,
-        note + f" Entropy is {fit.entropy:.3f}." * (model.classes > 1),
-    )
+    paired = model.parts[0].own_class is not None
+    note = note + f" Entropy is {fit.entropy:.3f}." * (model.classes > 1)
     found = {"classes": Table("Pairs of classes" if paired else "Classes", classes, note)}
     if paired:
-        found |= {numbered("pairs", n): Table(*each) for n, each in enumerate(fit._class_sections())}
+        found |= {numbered("pairs", n): Table(*each) for n, each in enumerate(fit.class_sections())}
     if len(ratios := fit.odds_ratios()):
         note = f"{intervals} Sparse: almost nobody in one of the two classes has, or lacks, the factor."
         found["odds_ratios"] = Table(
@@ -253,12 +249,7 @@ def _of_screening(screening: Any) -> dict[str, Table]:
 
 
 def _sensitivity(fit: Posterior) -> Table:
-    log = logging.getLogger("arviz_stats.psense")  # its advice is in the table's note
-    before, log.disabled = log.disabled, True
-    try:
-        frame = fit.prior_sensitivity()[["prior", "likelihood"]]
-    finally:
-        log.disabled = before
+    frame = fit.prior_sensitivity()[["prior", "likelihood"]]
     note = "How far each parameter moves when either is power-scaled. Above 0.05, the prior matters."
     return Table("Sensitivity to the priors", frame.sort_values("prior", ascending=False), note)
 

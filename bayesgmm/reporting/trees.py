@@ -14,7 +14,8 @@ from bayesgmm.errors import ModelError
 from bayesgmm.models.mixture import GrowthMixture
 from bayesgmm.models.sem.model import SEM
 from bayesgmm.reporting import canvas
-from bayesgmm.reporting.curves import COLOURS
+from bayesgmm.reporting.canvas import COLOURS
+from bayesgmm.reporting.curves import weighted_means
 from bayesgmm.trees import leaves, text
 from bayesgmm.trees.forest import Forest
 from bayesgmm.trees.nodes import Node
@@ -104,13 +105,8 @@ def _waves(model: SEM) -> list[str]:
 
 
 def _observed(model: GrowthMixture, people: np.ndarray) -> pd.Series:
-    panel = model.panel.take(np.sort(people))
-    parts = pd.DataFrame(
-        {"seen": 1.0, "time": panel.times, "y": panel.y, "risk": np.exp(model.family.offset(panel))}
-    )
-    bins = panel.times if len(np.unique(panel.times)) <= 40 else pd.qcut(panel.times, 12, duplicates="drop")
-    sums = parts.mul(model.weights[np.sort(people)][panel.person], axis=0).groupby(bins).sum()
-    return (sums["y"] / sums["risk"]).set_axis(sums["time"] / sums["seen"])
+    people = np.sort(people)
+    return next(weighted_means(model.panel.take(people), model.family, model.weights[None, people]))
 
 
 def _draw_curves(tree: Tree, panels: list[Axes], curves: dict[int, tuple[pd.DataFrame, pd.Series]]) -> None:

@@ -8,6 +8,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from bayesgmm.data.panel import Panel
+from bayesgmm.inference.target import by_point
 from bayesgmm.models.outcome import Outcome
 from bayesgmm.models.rows import Simulation
 from bayesgmm.results.fit import show
@@ -48,9 +49,7 @@ class PredictiveChecks:
     ) -> None:
         part = simulation.assembly.parts[outcome]
         statistics, own = _Statistics(part, simulation.panel), part.rows(panel)[0]
-        runs = (
-            simulation({k: value[n] for k, value in values.items()}, rng) for n in range(len(values["share"]))
-        )
+        runs = (simulation(each, rng) for each in by_point(values))
         with np.errstate(divide="ignore", invalid="ignore"), threadpool_limits(1, "blas"):
             observed = pd.Series(
                 statistics(simulation.panel.frame.index.get_indexer(own.frame.index), own.y)
@@ -89,23 +88,19 @@ class _Statistics:
 
     def __init__(self, part: Outcome, panel: Panel) -> None:
         own = part.rows(panel.filled())[0]
-        self._checks, self._person, self._weights = (
-            part.family.checks,
-            panel.person,
-            panel.weights[panel.person],
-        )
+        self._checks = part.family.checks
+        self._person = panel.person
+        self._weights = panel.weights[panel.person]
         self._heaps = {name: end(part.panel.y) for name, end in _HEAPS.items() if name in self._checks}
         self._x = np.zeros((len(panel.person), len(part.curve.design.names)))
         self._x[panel.frame.index.get_indexer(own.frame.index)] = part.curve.design.working(own.frame)
 
     def __call__(self, rows: np.ndarray, y: np.ndarray) -> dict[str, float]:
         """Of the outcomes in some of the panel's rows."""
-        checks, x, weights, same = (
-            self._checks,
-            self._x[rows],
-            self._weights[rows],
-            np.diff(self._person[rows]) == 0,
-        )
+        checks = self._checks
+        x = self._x[rows]
+        weights = self._weights[rows]
+        same = np.diff(self._person[rows]) == 0
         now, first, last = map(np.flatnonzero, (same, np.append(True, ~same), np.append(~same, True)))
         residual = y - x @ np.linalg.lstsq(x.T @ x, y @ x)[0]
 

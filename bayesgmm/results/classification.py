@@ -54,10 +54,8 @@ def separation(probabilities: np.ndarray, first: int, second: int) -> float:
 def check_classes(probabilities: np.ndarray, diagnosis: Diagnosis) -> None:
     """Add empty and twin classes to a diagnosis."""
     people, classes = probabilities.shape
-    expected, assigned = (
-        probabilities.sum(axis=0),
-        np.bincount(probabilities.argmax(axis=1), minlength=classes),
-    )
+    expected = probabilities.sum(axis=0)
+    assigned = np.bincount(probabilities.argmax(axis=1), minlength=classes)
     fewest = min(_FEWEST_PEOPLE, people / (5 * classes))
     for k in np.flatnonzero((expected < fewest - 0.5) | (assigned < fewest / 2)).tolist():
         diagnosis.empty.append(k + 1)

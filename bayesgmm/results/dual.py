@@ -39,10 +39,8 @@ class PairSymmetry(Symmetry):
     def match(self, agreement: np.ndarray) -> np.ndarray:
         """Each outcome's best order, from the agreement summed over the other's classes."""
         table = agreement.reshape(-1, *self._model.shape, *self._model.shape)
-        first, second = (
-            self.sides[0].match(table.sum(axis=(2, 4))),
-            self.sides[1].match(table.sum(axis=(1, 3))),
-        )
+        first = self.sides[0].match(table.sum(axis=(2, 4)))
+        second = self.sides[1].match(table.sum(axis=(1, 3)))
         return self.paired(first, second)
 
     def rising(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
@@ -104,7 +102,7 @@ class DualFit(SeveralFit):
             classification.check_classes(view.probabilities, own := Diagnosis())
             diagnosis.problems += [f"For {view.name}: {text}" for text in own.problems]
 
-    def _class_sections(self) -> list[tuple[str, pd.DataFrame]]:
+    def class_sections(self) -> list[tuple[str, pd.DataFrame]]:
         views: list[OutcomeFit] = [view for view, _ in self._views()]
         sections = [
             (

@@ -18,8 +18,8 @@ from bayesgmm.models.base import Model
 from bayesgmm.results.fit import Diagnosis, Fit, Quantity
 
 # A direction is flat where a step of one, a large one in the working coordinates, costs less than this.
-_FLAT = 1e-3
-_LINKS: dict[Support, tuple[Callable[..., np.ndarray], Callable[..., np.ndarray]]] = {
+FLAT = 1e-3
+LINKS: dict[Support, tuple[Callable[..., np.ndarray], Callable[..., np.ndarray]]] = {
     "real": (np.asarray, np.asarray),
     "positive": (np.log, np.exp),
     "unit": (logit, expit),
@@ -76,17 +76,17 @@ class Estimate(Fit):
         return self.target.objective()
 
     @cached_property
-    def _axes(self) -> tuple[np.ndarray, np.ndarray]:
+    def axes(self) -> tuple[np.ndarray, np.ndarray]:
         """A square root of the covariance, and the directions in which the likelihood is flat."""
         roots, axes = np.linalg.eigh(self.target.curvature(self._objective(), self.point))
-        root = axes[:, roots > _FLAT] / np.sqrt(roots[roots > _FLAT])
+        root = axes[:, roots > FLAT] / np.sqrt(roots[roots > FLAT])
         if self.model.weighted:
             root = sandwich(self.target, self.point, root, self.model.weights)
-        return root, axes[:, roots <= _FLAT]
+        return root, axes[:, roots <= FLAT]
 
     def describe(self, quantity: Quantity, support: Support = "real") -> pd.DataFrame:
         """By the delta method, on a scale without bounds. What lies on a boundary gets no interval."""
-        (link, back), (root, flat) = _LINKS[support], self._axes
+        (link, back), (root, flat) = LINKS[support], self.axes
         estimate = quantity(self.point[None]).ravel()
         with np.errstate(all="ignore"):
             slopes = jacobian(lambda points: quantity(points).reshape(len(points), -1), self.point)
@@ -132,7 +132,7 @@ class Estimate(Fit):
             )
         if flaws := [mode.flaw for mode in self.modes if mode.flaw]:
             diagnosis.problems.append(f"Some starts were set aside because {flaws[0]}.")
-        if self._axes[1].size:
+        if self.axes[1].size:
             self._name_boundaries(diagnosis)
         return diagnosis
 

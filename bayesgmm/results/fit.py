@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from itertools import product
 from textwrap import fill
 from typing import Self
 
@@ -109,45 +108,30 @@ class Fit(Outputs, ABC):
         if labels:
             index = pd.MultiIndex.from_product(list(labels.values()), names=list(labels))
             table.index = index if len(labels) > 1 else index.get_level_values(0)
-        return table[self._free(name)]
-
-    def _free(self, name: str) -> np.ndarray:
-        shape = tuple(map(len, self.target.graph.labels(name).values()))
-        return np.broadcast_to(self.target.graph.reported[name].free, shape).ravel()
-
-    @property
-    def _summarised(self) -> list[str]:
-        names = [name for name, reported in self.target.graph.reported.items() if reported.in_summary]
-        return sorted(names, key=lambda name: name == "membership")
+        return table[self.target.graph.unfixed(name)]
 
     def summary(self) -> pd.DataFrame:
         """Every parameter in the user's units, with its 95% interval (of the kind that `interval` names)."""
-        tables = [self.table(name).set_axis(self._entries(name)) for name in self._summarised]
+        graph = self.target.graph
+        tables = [self.table(name).set_axis(graph.names(name)) for name in graph.summarised]
         return pd.concat(tables).rename_axis("parameter")
 
     def labelled(self, values: Mapping[str, np.ndarray]) -> pd.Series:
         """Values by the names and in the shapes of `parameters`, labelled as `summary` is."""
-        given = [name for name in self._summarised if name in values]
+        graph = self.target.graph
         return pd.concat(
-            pd.Series(np.ravel(values[name])[self._free(name)], self._entries(name)) for name in given
+            pd.Series(np.ravel(values[name])[free], graph.names(name))
+            for name, free in graph.summarised.items()
+            if name in values
         )
 
-    def _entries(self, name: str) -> np.ndarray:
-        entries = [
-            ", ".join(map(_label, entry)) for entry in product(*self.target.graph.labels(name).values())
-        ]
-        return np.array([f"{name}[{entry}]" if entry else name for entry in entries])[self._free(name)]
-
-    def _sections(self) -> list[tuple[str, pd.DataFrame]]:
+    def sections(self) -> list[tuple[str, pd.DataFrame]]:
+        """The titles and tables of the printed form."""
         return [(f"Parameters, with 95% {self.interval} intervals", self.summary())]
 
     def __repr__(self) -> str:
-        tables = [f"{title}\n{show(table)}" for title, table in self._sections() if len(table)]
+        tables = [f"{title}\n{show(table)}" for title, table in self.sections() if len(table)]
         return "\n\n".join([f"{self.model.describe()}\n{self.headline()}", *tables, repr(self.diagnose())])
-
-
-def _label(value: object) -> str:
-    return f"{value:.10g}" if isinstance(value, float) else str(value)
 
 
 def show(table: pd.DataFrame) -> str:

@@ -2,12 +2,13 @@
 
 import pkgutil
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from importlib import import_module
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -36,14 +37,14 @@ def chosen_seed(seed: int | None) -> int:
 
 @contextmanager
 def prepared(model: Model, method: str | None = "ml") -> Iterator[Target]:
-    """The model's target, with the programs that are needed later compiling on another thread."""
+    """The model's target, with the programs that are needed later compiling on other threads."""
     target = Target(model.problem())
     origin = np.zeros((1, target.size))
-    with threadpool_limits(1, "blas"), ThreadPoolExecutor(1) as pool:
-        pool.submit(target.pointwise, origin)
-        pool.submit(target.report, origin)
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(2) as pool:
         if method == "nuts" or (method is None and not target.large):
             pool.submit(nuts.kernel, target)
+        pool.submit(target.pointwise, origin)
+        pool.submit(target.report, origin)
         target.objective()
         if method != "ml":
             import_module("arviz_stats.base")
@@ -101,6 +102,21 @@ def following(model: Model, probabilities: np.ndarray, seed: int, *, search_too:
         return estimate(
             model, target, in_order(model, target, search.run()) if search_too else search.finish(), seed
         )
+
+
+def fitter(method: str, argument: str = "method") -> Callable[..., Any]:
+    """A function of a model, a seed and perhaps ``starts``, which fits it by the named method."""
+    if method not in ("ml", "nuts", "laplace"):
+        raise ModelError(f"{argument}={method!r} is unknown. Use 'ml', 'nuts' or 'laplace'.")
+
+    def fit(model: Model, seed: int, starts: int | None = None) -> Any:
+        return (
+            model.mle(seed, starts=starts)
+            if method == "ml"
+            else model.fit(seed, method=method, starts=starts)
+        )
+
+    return fit
 
 
 def best_fit(fit: Fit) -> Estimate:

@@ -41,12 +41,13 @@ class ClassFit(Fit):
     flat_points: np.ndarray
 
     @property
-    def _coordinates(self) -> LatentClasses:
+    def working_model(self) -> LatentClasses:
         """The model in whose working coordinates the points are."""
         return self.model
 
-    def _spaced(self, count: int) -> np.ndarray:
-        """So many evenly spaced draws, or copies of the estimate."""
+    def spaced(self, count: int, *, repeat: bool = False) -> np.ndarray:
+        """So many evenly spaced draws, or the estimate. Where there are fewer, they `repeat` if asked."""
+        count = count if repeat else min(count, len(self.flat_points))
         return self.flat_points[np.linspace(0, len(self.flat_points) - 1, count).astype(int)]
 
     @property
@@ -112,10 +113,8 @@ class ClassFit(Fit):
 
         with np.errstate(over="ignore"):
             table = np.exp(self.describe(contrasts)[["estimate", "lower", "upper"]]).set_axis(index)
-        x, known = (
-            membership.design.matrix(self.model.panel.filled().people)[:, 1:],
-            self._known_terms()[:, 1:],
-        )
+        x = membership.design.matrix(self.model.panel.filled().people)[:, 1:]
+        known = self._known_terms()[:, 1:]
         high = x == x.max(axis=0)
         fewest = np.minimum(self.probabilities.T @ (high & known), self.probabilities.T @ (~high & known))
         sparse = (fewest < 1) & (high | (x == x.min(axis=0))).all(axis=0)
@@ -164,7 +163,7 @@ class ClassFit(Fit):
         People with no outcome yet get the probabilities that their covariates imply.
         """
         ids, parts = [], []
-        for people, problem in self._coordinates.new_problems(new):
+        for people, problem in self.working_model.new_problems(new):
             target = Target(problem)
             tally = Tally.empty(target, self.flat_points[0])
             tally_draws(target, self.flat_points, tally)
@@ -178,17 +177,15 @@ class ClassFit(Fit):
     @cached_property
     def completions(self) -> Completions | None:
         """What the missing covariates may be, with their chances given each person's outcomes."""
-        assembly, panel = self._coordinates.assembly, self.model.panel
+        assembly, panel = self.working_model.assembly, self.model.panel
         if not assembly.gaps:
             return None
         completer = assembly.gaps.completer
         listed = completer.complete(completer.codes(panel.people))
         completed = panel.completed(listed.owner, completer.frame(panel.people, listed.owner, listed.codes))
-        target, chance = (
-            Target(assembly.problem(completed, np.ones(len(listed.owner)))),
-            np.zeros(len(listed.owner)),
-        )
-        for point in (points := self._spaced(min(20, len(self.flat_points)))):
+        target = Target(assembly.problem(completed, np.ones(len(listed.owner))))
+        chance = np.zeros(len(listed.owner))
+        for point in (points := self.spaced(20)):
             terms = pd.Series(target.pointwise(point[None]).loglik[0, target.pattern] + listed.log_weight)
             odds = np.exp(terms - terms.groupby(listed.owner).transform("max")).to_numpy()
             chance += odds / np.bincount(listed.owner, odds)[listed.owner]
@@ -205,7 +202,7 @@ class ClassFit(Fit):
 
     def checks_of(self, part: Outcome, draws: int, seed: int | None) -> PredictiveChecks:
         """The predictive checks of one of the model's outcomes."""
-        values = self.target.report(self._spaced(whole_number("draws", draws, 100, 100_000)))
+        values = self.target.report(self.spaced(whole_number("draws", draws, 100, 100_000), repeat=True))
         rng = np.random.default_rng(self.seed if seed is None else seed)
         panel = self.model.panel
         if self.n_subjects > _MOST_CHECKED and not panel.gaps:
@@ -216,14 +213,15 @@ class ClassFit(Fit):
     @cached_property
     def quadrature_error(self) -> float:
         """How far more quadrature nodes would move the log-likelihood; zero where none are needed."""
-        return accuracy.error(self._coordinates, self._spaced(min(8, len(self.flat_points))))
+        return accuracy.error(self.working_model, self.spaced(8))
 
     def diagnose(self) -> Diagnosis:
         diagnosis = super().diagnose()  # type: ignore[safe-super]
         self._check_classes(diagnosis)
         for part in self.model.parts:
             _check_heaps(part, diagnosis)
-        accuracy.check(self._coordinates, self.quadrature_error, diagnosis)
+            self._check_spikes(part, diagnosis)
+        accuracy.check(self.working_model, self.quadrature_error, diagnosis)
         if len(sparse := self.odds_ratios().query("sparse")):
             listed = "; ".join(f"{term} in class {k}" for k, term in sparse.index)
             effect = "rest on the prior" if isinstance(self, Posterior) else "are unstable"
@@ -232,16 +230,30 @@ class ClassFit(Fit):
             )
         return diagnosis
 
+    def _check_spikes(self, part: Outcome, diagnosis: Diagnosis) -> None:
+        """With rare events, the likelihood gains a little from a class that stands for a few at one time."""
+        curves = self.parameters[f"{part.prefix}trajectory"]
+        if part.family.measure != "probability" or part.family.support == "real" or len(part.times) < 6:
+            return
+        events = curves.max(axis=1) * (self.probabilities.sum(axis=0) @ self.model.merge(part))
+        for k in np.flatnonzero((curves.max(axis=1) > 0.95 * curves.sum(axis=1)) & (events > 1)).tolist():
+            diagnosis.problems.append(
+                f"Class {k + 1}'s curve of {part.panel.roles.outcome} is a spike at {self.model.time} "
+                f"{part.times[curves[k].argmax()]:g}, which fits about {events[k]:.0f} events and is no trajectory. "
+                "Lower its degree with orders=, fit fewer classes, or use fit(), whose priors keep curves smooth."
+            )
+
     def _check_classes(self, diagnosis: Diagnosis) -> None:
         classification.check_classes(self.probabilities, diagnosis)
 
-    def _class_sections(self) -> list[tuple[str, pd.DataFrame]]:
+    def class_sections(self) -> list[tuple[str, pd.DataFrame]]:
+        """The part of `sections` on the sizes of the classes."""
         classes = self.table("share")[COLUMNS].rename(columns={"estimate": "share"})
         classes = classes.join(self.classification()[["assigned", "appa", "occ"]])
         return [(f"Classes, with 95% {self.interval} intervals (entropy {self.entropy:.2f})", classes)]
 
-    def _sections(self) -> list[tuple[str, pd.DataFrame]]:
-        sections, summary = self._class_sections(), self.summary()[COLUMNS]
+    def sections(self) -> list[tuple[str, pd.DataFrame]]:
+        sections, summary = self.class_sections(), self.summary()[COLUMNS]
         hidden = ["share[", "membership["]
         for part in self.model.assembly.parts:
             curves = pd.DataFrame(self.parameters[f"{part.prefix}trajectory"], columns=part.times.round(3))
@@ -286,7 +298,7 @@ class ClassEstimate(ClassFit, Estimate):
         return self.point[None]
 
     @cached_property
-    def _coordinates(self) -> LatentClasses:
+    def working_model(self) -> LatentClasses:
         return without_priors(self.model)
 
     def _name_boundaries(self, diagnosis: Diagnosis) -> None:
@@ -316,10 +328,6 @@ class ClassPosterior(ClassFit, Posterior):
     model: LatentClasses
 
     def log_evidence(self) -> Evidence:
-        """The log marginal likelihood, over all labellings of the classes, with its Monte Carlo ``.error``.
-
-        Unlike WAIC and LOO it depends on the priors however many people there are.
-        """
         if self.target.graph.scored is not None:
             raise ModelError(
                 "The evidence would hold the likelihood of the dropout or of the incomplete covariates, so it could "

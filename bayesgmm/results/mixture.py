@@ -78,8 +78,7 @@ class MixturePosterior(MixtureFit, ClassPosterior):
     def posterior_predictive(self, draws: int = 200, seed: int | None = None) -> "xr.DataTree":
         """Outcomes simulated for new people with the same visits, from evenly spaced draws, for ArviZ."""
         count = whole_number("draws", draws, 1, len(self.flat_points))
-        chosen = np.linspace(0, len(self.flat_points) - 1, count).astype(int)
-        values = {name: value[chosen] for name, value in self.draws.items()}
+        values = self.target.report(self.spaced(count))
         return predictive.predictive(
             self.model,
             self.model.simulation(self.completions),

@@ -1,5 +1,6 @@
 """A posterior fit."""
 
+import logging
 import warnings
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -56,12 +57,10 @@ class Posterior(Fit):
         notes: Sequence[str],
     ) -> None:
         self.model, self.sample, self.seed, self.method = model, sample, seed, method
-        self.target, self.points, self.mode_shares, self.notes = (
-            sample.target,
-            sample.points,
-            mode_shares,
-            list(notes),
-        )
+        self.target = sample.target
+        self.points = sample.points
+        self.mode_shares = mode_shares
+        self.notes = list(notes)
         self.flat_points = self.points.reshape(-1, self.target.size)
         self.draws = {name: value.reshape(-1, *value.shape[2:]) for name, value in sample.values.items()}
 
@@ -105,10 +104,10 @@ class Posterior(Fit):
         groups["sample_stats"] = xr.Dataset(statistics, coords)
         groups["log_prior"] = self._by_draw(self.target.log_prior(self.flat_points, stated=True))
         if len(self.flat_points) * self.n_subjects <= _MOST_HELD:
-            loglik = self._loglik(self.target)[:, self.target.pattern[self._by_id]].reshape(
+            loglik = self._loglik(self.target)[:, self.target.pattern[self.model.id_order]].reshape(
                 *self.points.shape[:2], -1
             )
-            subjects = {"subject": self.model.ids[self._by_id].to_numpy()}
+            subjects = {"subject": self.model.ids[self.model.id_order].to_numpy()}
             groups["log_likelihood"] = xr.Dataset(
                 {"person": (("chain", "draw", "subject"), loglik)}, {**coords, **subjects}
             )
@@ -139,25 +138,25 @@ class Posterior(Fit):
         """
         from arviz_stats import psense_summary
 
-        draws = [
-            self.draws[name].reshape(len(self.flat_points), -1)[:, self._free(name)]
-            for name in self._summarised
-        ]
+        draws = self.target.graph.flatten(self.draws)
         loglik = [
             chunk.loglik @ self.target.weights for chunk in self.target.pointwise_chunks(self.flat_points)
         ]
-        values = (("chain", "draw", "parameter"), np.hstack(draws).reshape(*self.points.shape[:2], -1))
+        values = (("chain", "draw", "parameter"), draws.reshape(*self.points.shape[:2], -1))
         groups = {
             "posterior": xr.Dataset({"value": values}, self.idata["log_prior"].coords),
             "log_prior": self.idata["log_prior"].dataset,
         }
         tree = xr.DataTree.from_dict(groups | {"log_likelihood": self._by_draw(np.concatenate(loglik))})
-        with warnings.catch_warnings(action="ignore", category=FutureWarning):  # ArviZ's own use of xarray
-            return psense_summary(tree).set_axis(self.summary().index)
-
-    @cached_property
-    def _by_id(self) -> np.ndarray:
-        return self.model.by_id(pd.DataFrame({"place": range(self.n_subjects)}))["place"].to_numpy()
+        log = logging.getLogger("arviz_stats.psense")  # it would print what the table's last column says
+        before, log.disabled = log.disabled, True
+        try:
+            with warnings.catch_warnings(
+                action="ignore", category=FutureWarning
+            ):  # ArviZ's own use of xarray
+                return psense_summary(tree).set_axis(self.summary().index)
+        finally:
+            log.disabled = before
 
     def _loglik(self, target: Target) -> np.ndarray:
         """Draws by patterns."""
@@ -167,33 +166,35 @@ class Posterior(Fit):
         """WAIC on the log scale, for a new person: class and random effects are integrated out."""
         tally = self.sample.tally
         fit, penalty = map(self._by_person, (tally.log_mean_likelihood, tally.loglik_variance))
-        return criteria.waic(fit, penalty, self.model.ids[self._by_id], tally.count)
+        return criteria.waic(fit, penalty, self.model.ids[self.model.id_order], tally.count)
 
     def _by_person(self, terms: np.ndarray) -> np.ndarray:
         """Log-likelihood terms by pattern to weighted terms by id."""
-        return (terms[self.target.pattern] * self.model.weights)[self._by_id]
+        return (terms[self.target.pattern] * self.model.weights)[self.model.id_order]
 
     def loo(self) -> "ELPDData":
         """Pareto-smoothed leave-one-person-out cross-validation."""
         tally, (elpd, k) = self.sample.tally, self._loo_terms
-        terms = np.stack([self._by_person(elpd), k[self.target.pattern[self._by_id]]])
+        terms = np.stack([self._by_person(elpd), k[self.target.pattern[self.model.id_order]]])
         return criteria.loo(
-            terms, self._by_person(tally.log_mean_likelihood), self.model.ids[self._by_id], tally.count
+            terms,
+            self._by_person(tally.log_mean_likelihood),
+            self.model.ids[self.model.id_order],
+            tally.count,
         )
 
     @cached_property
     def _loo_terms(self) -> np.ndarray:
         """The term and Pareto k of each pattern, from one person of each, in as many parts as memory needs.
 
-        In a large problem only the most influential people are smoothed. For the others WAIC's term is the same to
+        Of very many people only the most influential are smoothed. For the others WAIC's term is the same to
         several digits; it stands in, with no k.
         """
         tally, (patterns, people) = self.sample.tally, np.unique(self.target.pattern, return_index=True)
         terms = np.stack(
             [tally.log_mean_likelihood - tally.loglik_variance, np.full(len(tally.origin), np.nan)]
         )
-        if self.target.large:
-            people = people[np.argsort(-tally.loglik_variance[patterns])[:_MOST_SMOOTHED]]
+        people = people[np.argsort(-tally.loglik_variance[patterns])[:_MOST_SMOOTHED]]
         parts = np.array_split(np.sort(people), -(-len(people) * len(self.flat_points) // _MOST_HELD))
         for part in parts:
             whole = len(part) == len(patterns)

@@ -8,7 +8,7 @@ import pymc as pm
 import xarray as xr
 
 from bayesgmm.errors import ModelError
-from bayesgmm.inference.target import Target
+from bayesgmm.inference.target import Target, by_point
 from bayesgmm.models.base import whole_number
 from bayesgmm.models.mixture import GrowthMixture
 from bayesgmm.models.rows import Simulation
@@ -53,7 +53,7 @@ def predictive(
             f"draws={draws} of {len(panel.y):,} rows is too many. Use {_MOST_VALUES // len(panel.y)}."
         )
     order, index = np.argsort(panel.frame.index), panel.frame.index
-    runs = (simulation({name: value[n] for name, value in values.items()}, rng) for n in range(draws))
+    runs = (simulation(each, rng) for each in by_point(values))
     outcomes = np.array([pd.Series(run.outcomes[0], run.rows[0]).reindex(order).to_numpy() for run in runs])
     observed = np.where(index < 0, np.nan, panel.y)[order]
     parameters = dataset(model.problem().graph, {k: v[None] for k, v in values.items()})

@@ -66,7 +66,7 @@ class SEMFit(Fit):
         place, names = 0 if group is None else table.groups.index(group), table.variables
         return pd.Series(mean[place], names), pd.DataFrame(covariance[place], names, names)
 
-    def _sections(self) -> list[tuple[str, pd.DataFrame]]:
+    def sections(self) -> list[tuple[str, pd.DataFrame]]:
         tables = [
             (_TITLES[kind], self.table(kind).rename_axis(None).iloc[:, :4])
             for kind in self.target.graph.reported

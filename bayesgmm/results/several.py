@@ -26,9 +26,9 @@ class OutcomeFit:
     """One outcome of a fit with several: its classes, curves and checks."""
 
     def __init__(self, fit: "SeveralFit", part: Outcome) -> None:
-        self._fit, self._part, self.name = fit, part, part.panel.roles.outcome
+        self._fit, self.part, self.name = fit, part, part.panel.roles.outcome
         #: The model's classes by this outcome's.
-        self.merge = np.eye(part.classes)[part.class_of(np.arange(fit.model.classes))]
+        self.merge = fit.model.merge(part)
 
     @property
     def probabilities(self) -> np.ndarray:
@@ -38,7 +38,7 @@ class OutcomeFit:
     @property
     def shares(self) -> pd.Series:
         """Each class's share of the population."""
-        index = pd.RangeIndex(1, self._part.classes + 1, name=CLASS)
+        index = pd.RangeIndex(1, self.part.classes + 1, name=CLASS)
         return pd.Series(self._fit.parameters["share"] @ self.merge, index, name="share")
 
     def membership(self) -> pd.DataFrame:
@@ -53,17 +53,17 @@ class OutcomeFit:
         self, times: Sequence[float] | np.ndarray | None = None, at: Mapping[str, Any] | None = None
     ) -> pd.DataFrame:
         """Each class's expected outcome over time, with 95% intervals; see `MixtureFit.trajectories`."""
-        return self._fit.curves_of(self._part, times, at)
+        return self._fit.curves_of(self.part, times, at)
 
     def predictive_checks(self, draws: int = 400, seed: int | None = None) -> PredictiveChecks:
         """Compare features of this outcome with simulated ones; see `MixtureFit.predictive_checks`."""
-        return self._fit.checks_of(self._part, draws, seed)
+        return self._fit.checks_of(self.part, draws, seed)
 
     def plot_trajectories(self, at: Mapping[str, Any] | None = None, ax: "Axes | None" = None) -> "Axes":
         """Draw the class curves with 95% bands over the observed means."""
         from bayesgmm.reporting.curves import plot_trajectories
 
-        fit, part = self._fit, self._part
+        fit, part = self._fit, self.part
         panel, people = part.rows(fit.model.panel)
         model = SimpleNamespace(
             structure=part,
@@ -120,7 +120,7 @@ class SeveralFit(FollowUp, ClassOutputs, ClassFit):
         figure, grid = panels(len(self.model.parts), figure, 3.4)
         for ax, (view, own) in zip(grid, self._views(at), strict=True):
             view.plot_trajectories(own, ax).set_title(
-                view._part.conditions(own), loc="left", fontsize=8, parse_math=False
+                view.part.conditions(own), loc="left", fontsize=8, parse_math=False
             )
         figure.suptitle(f"Bands: 95% {self.interval} intervals. Points: observed means.", fontsize=9)
         return figure

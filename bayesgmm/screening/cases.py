@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from bayesgmm.data.panel import require_frame
 from bayesgmm.errors import DataError
 from bayesgmm.screening.folds import make_folds
 from bayesgmm.screening.methods import Training
@@ -51,11 +52,7 @@ def build_cases(
     data: pd.DataFrame, outcome: str, predictors: Iterable[str] | None, subject: str | None
 ) -> Cases:
     """Check the columns, and keep the rows whose outcome is known."""
-    if not isinstance(data, pd.DataFrame):
-        raise DataError(
-            f"data must be a pandas DataFrame, not {type(data).__name__}. read_table opens files."
-        )
-    column_names([outcome], data, "outcome")
+    column_names([outcome], require_frame(data), "outcome")
     names = column_names(data.columns.drop(outcome) if predictors is None else predictors, data, "predictors")
     rows = np.flatnonzero(data[outcome].notna())
     known = data.iloc[rows].reset_index(drop=True)

@@ -72,10 +72,8 @@ def friedman_h(predict: Predict, predictors: Predictors, names: Sequence[str]) -
     alone, rows = {name: effect(name) for name in names}, []
     for first, second in combinations(alone, 2):
         joint = effect(first, second)
-        size, whole = (
-            np.sqrt(np.mean((joint - alone[first] - alone[second]) ** 2)),
-            np.sqrt(np.mean(joint**2)),
-        )
+        size = np.sqrt(np.mean((joint - alone[first] - alone[second]) ** 2))
+        whole = np.sqrt(np.mean(joint**2))
         rows.append((first, second, size / whole, size) if size > 1e-9 * whole else (first, second, 0.0, 0.0))
     table = pd.DataFrame(rows, columns=["first", "second", "h", "size"])
     return table.sort_values("size", ascending=False, ignore_index=True)

@@ -119,12 +119,10 @@ class _Problem:
         products += self.multipliers + self.stiffness * (table - table.T)
         np.fill_diagonal(products, 0)
         gradient = np.zeros_like(point)
-        gradient[:-1, 0], gradient[:-1, 1], gradient[:-1, 2:], gradient[-1, 0] = (
-            main,
-            -main,
-            products,
-            error.sum(),
-        )
+        gradient[:-1, 0] = main
+        gradient[:-1, 1] = -main
+        gradient[:-1, 2:] = products
+        gradient[-1, 0] = error.sum()
         return gradient
 
     def solve(self, penalty: float, tolerance: float) -> np.ndarray:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 def importance(table: pd.DataFrame, label: str, threshold: float | None = None) -> "Figure":
     """A row per predictor and a mark per column. With a `threshold`, the first column is drawn as bars."""
-    from bayesgmm.reporting.curves import COLOURS, MARKERS
+    from bayesgmm.reporting.canvas import COLOURS, MARKERS
 
     figure, (axes,) = _panels(1, 7.5, 1.4 + 0.33 * len(table))
     rows = np.arange(len(table))

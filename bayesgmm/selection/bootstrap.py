@@ -65,11 +65,9 @@ def bootstrap_test(
     A small p-value says that the smaller model is wrong. A wrong family has that effect as well as a missing class.
     """
     larger = without_priors(require_mixture(model.model if isinstance(model, MixtureFit) else model, 2))
-    replicates, seed, classes = (
-        whole_number("replicates", replicates, 19, 100_000),
-        chosen_seed(seed),
-        larger.classes,
-    )
+    replicates = whole_number("replicates", replicates, 19, 100_000)
+    seed = chosen_seed(seed)
+    classes = larger.classes
     if larger.weighted:
         raise ModelError(
             "Simulated data cannot mimic a weighted sample. Compare weighted fits by WAIC or LOO."
@@ -87,7 +85,7 @@ def bootstrap_test(
         rng = np.random.default_rng([seed, number])
         panel = larger.panel.with_outcome(rows.simulate(null.parameters, rng)[1])
         small, large = (
-            Search(Target(each.structure.problem(panel, each.weights)), each.degenerate, 0.0, rng)
+            Search(Target(each.assembly.problem(panel, each.weights)), each.degenerate, 0.0, rng)
             for each in models
         )
         small.climb(null.flat_points)

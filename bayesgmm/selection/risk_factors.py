@@ -56,10 +56,8 @@ def likelihood_ratio_test(first: MixtureFit, second: MixtureFit) -> LikelihoodRa
         )
     if large.modes[0].value < small.modes[0].value:
         large = mixture_estimate(following(large.model, small.probabilities[place], large.seed))
-    statistic, df = (
-        max(2 * (large.modes[0].value - small.modes[0].value), 0.0),
-        large.n_params - small.n_params,
-    )
+    statistic = max(2 * (large.modes[0].value - small.modes[0].value), 0.0)
+    df = large.n_params - small.n_params
     return LikelihoodRatioTest(statistic, df, float(chdtrc(df, statistic)))
 
 
@@ -145,10 +143,8 @@ def direct_effects(fit: MixtureFit, *, by_class: bool = False) -> pd.DataFrame:
         )
     _require_complete(fit.model)
     full, effects = _with_direct_effects(fit.model, names, by_class)
-    probabilities, quantity = (
-        best.probabilities[fit.model.ids.get_indexer(full.ids)],
-        "coef" if by_class else "shared",
-    )
+    probabilities = best.probabilities[fit.model.ids.get_indexer(full.ids)]
+    quantity = "coef" if by_class else "shared"
     base = following(full, probabilities, fit.seed, search_too=True)
     shape, reported = base.parameters[quantity].shape, base.target.graph.reported[quantity]
     terms = np.broadcast_to(base.target.graph.labels(quantity)[reported.dims[-1]], shape)

@@ -88,10 +88,8 @@ def search_membership(
         raise ModelError(
             f"candidates={candidates!r} must be a list of formulas, such as ['~ 1', '~ x', '~ x + z']."
         )
-    terms, classes = (
-        [right_side(formula, "candidates") for formula in candidates],
-        require_mixture(model, 2).classes,
-    )
+    terms = [right_side(formula, "candidates") for formula in candidates]
+    classes = require_mixture(model, 2).classes
     full = model.update(membership=all_terms(terms), priors=None)
     membership = full.structure.membership
     # Candidates that are one formula in two spellings count once.

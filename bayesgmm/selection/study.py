@@ -20,7 +20,7 @@ from bayesgmm.models.base import whole_number
 from bayesgmm.models.mixture import GrowthMixture
 from bayesgmm.models.rows import checked_values
 from bayesgmm.results.fit import show
-from bayesgmm.results.fitting import chosen_seed
+from bayesgmm.results.fitting import chosen_seed, fitter
 from bayesgmm.selection.compare import require_mixture
 
 type Analysis = Callable[[GrowthMixture], Mapping[str, float]]
@@ -96,15 +96,13 @@ def simulation_study(
     executor : optional
         A Dask ``Client`` or other executor. By default the runs share the local cores.
     """
-    truth = checked_values(require_mixture(model).structure, model.problem().graph, parameters)
+    truth = checked_values(require_mixture(model).assembly.membership, model.problem().graph, parameters)
     sizes = [
         whole_number("people", n, model.classes, 10**7)
         for n in (people if isinstance(people, Iterable) else [len(model.ids) if people is None else people])
     ]
-    if not callable(analyse) and analyse not in ("ml", "nuts", "laplace"):
-        raise ModelError(
-            f"analyse={analyse!r} is unknown. Use 'ml', 'nuts', 'laplace' or a function of a model."
-        )
+    if not callable(analyse):
+        fitter(analyse, "analyse")
     wanted = list(product(dict.fromkeys(sizes), range(whole_number("runs", runs, 1, 1_000_000))))
     log = _Log(resume, _identity(model, truth, analyse), seed)
     one = _Run(model, truth, analyse, log.seed)
@@ -156,7 +154,7 @@ class _Run:
                 raise ModelError(
                     f"The terms '{old.terms}' mean something else in this sample. Compute them as columns first."
                 )
-        fit = again.mle(seed) if self.analyse == "ml" else again.fit(seed, method=self.analyse)
+        fit = fitter(str(self.analyse))(again, seed)
         true_class = again.data.groupby(again.subject)["latent_class"].first()[again.ids].to_numpy()
         agreement = np.eye(again.classes)[true_class - 1].T @ fit.probabilities
         fit = fit.renumbered(Symmetry(fit.target.graph, again.classes).match(agreement[None])[0])

@@ -16,7 +16,7 @@ from bayesgmm.followup.pooling import Pooled
 from bayesgmm.results.estimate import Estimate
 from bayesgmm.results.outputs import versions
 from bayesgmm.results.posterior import Posterior
-from bayesgmm.selection.classes import ClassSweep
+from bayesgmm.selection.sweep import ClassSweep
 from bayesgmm.storage import fits, trees
 from bayesgmm.storage.values import Reader, Writer
 from bayesgmm.trees.tree import Tree

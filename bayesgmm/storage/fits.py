@@ -5,7 +5,6 @@ from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from bayesgmm.inference.relabel import Tally
@@ -78,7 +77,7 @@ def _posterior(state: dict[str, Any], groups: xr.DataTree) -> Posterior:
 
 def _patterns_by_id(model: Model, target: Target) -> np.ndarray:
     """Each person's pattern, in the order of the ids, which no later version can change."""
-    return model.by_id(pd.DataFrame({"pattern": target.pattern}))["pattern"].to_numpy()
+    return target.pattern[model.id_order]
 
 
 def _draws(group: Any) -> dict[str, np.ndarray]:

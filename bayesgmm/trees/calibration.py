@@ -76,11 +76,9 @@ class _Trial:
 
     def log_p(self, chance: float) -> float:
         """By rank, with ties broken by `chance`; beyond the replicates, by an exponential tail."""
-        above, reached, total = (
-            int((self.null > self.observed + 1e-4).sum()),
-            self.reached,
-            len(self.null) + 1,
-        )
+        above = int((self.null > self.observed + 1e-4).sum())
+        reached = self.reached
+        total = len(self.null) + 1
         if reached >= _ANCHOR:
             return float(np.log((above + chance * (reached - above + 1)) / total))
         extended = np.log(_ANCHOR / total) - (self.observed - np.partition(self.null, -_ANCHOR)[-_ANCHOR])

@@ -76,10 +76,8 @@ class Constraints:
 
         def evaluate(points: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             points, arrived = self.restored(points, corrections[rows])
-            (values, gradients), (steps, normals) = (
-                objective(points, rows),
-                self._local(points, corrections[rows]),
-            )
+            values, gradients = objective(points, rows)
+            steps, normals = self._local(points, corrections[rows])
             return np.where(arrived, values, -np.inf), gradients - np.matvec(normals @ steps.mT, gradients)
 
         return evaluate

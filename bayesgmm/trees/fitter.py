@@ -9,7 +9,7 @@ from itertools import batched
 import numpy as np
 
 from bayesgmm.inference.optimise import ascend, inverse
-from bayesgmm.inference.target import Objective, Target
+from bayesgmm.inference.target import Objective, Target, by_point
 from bayesgmm.models.base import Model
 from bayesgmm.results.fitting import without_priors
 from bayesgmm.trees.constraints import Constraints
@@ -139,10 +139,8 @@ class Fitter:
         """
         fits = []
         for batch in batched(divisions, max(1, self.target.batch // len(divisions[0][1]))):
-            parents, masses = (
-                [parent for parent, _ in batch],
-                np.array([[*map(self.mass, cells)] for _, cells in batch]),
-            )
+            parents = [parent for parent, _ in batch]
+            masses = np.array([[*map(self.mass, cells)] for _, cells in batch])
             points, logliks = self._climb(parents, masses, [parent.point for parent in parents], equal)
             # An estimate on a boundary cannot leave it by itself, so a second start lies inside.
             if again := [n for n, parent in enumerate(parents) if parent.flat.size]:
@@ -169,9 +167,9 @@ class Fitter:
 
         Constraints enter through a singular metric. If they prove curved, a second climb follows the curve.
         """
-        (count, cells, _), constraints = (
-            masses.shape,
-            Constraints(self.parameters, self.fixed, self.fixed_at, equal, masses.shape[1], self.units),
+        count, cells, _ = masses.shape
+        constraints = Constraints(
+            self.parameters, self.fixed, self.fixed_at, equal, masses.shape[1], self.units
         )
         objective, points = self._objective(masses), np.tile(starts, cells)
         sizes = zip(parents, masses.sum(axis=2), strict=True)
@@ -189,8 +187,8 @@ class Fitter:
                 ascent = ascent._replace(points=constraints.restored(ascent.points, corrections)[0])
         points, sound = ascent.points.reshape(count, cells, -1), ascent.converged
         reported = self.parameters.target.report(points.reshape(count * cells, -1))
-        for n in range(count * cells):
-            sound[n // cells] &= not self.model.degenerate({name: each[n] for name, each in reported.items()})
+        for n, values in enumerate(by_point(reported)):
+            sound[n // cells] &= not self.model.degenerate(values)
         return points, np.where(sound, ascent.values, -np.inf)
 
     def _objective(self, masses: np.ndarray) -> Objective:

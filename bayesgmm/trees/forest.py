@@ -109,13 +109,11 @@ class Forest:
         progress: bool | None,
         executor: Executor | None,
     ) -> None:
-        self.grower, self.model, self.fraction, self.seed, self._progress = (
-            grower,
-            grower.model,
-            fraction,
-            seed,
-            progress,
-        )
+        self.grower = grower
+        self.model = grower.model
+        self.fraction = fraction
+        self.seed = seed
+        self._progress = progress
         self.names = [each.name for each in grower.predictors]
         self.trees = grower.grow_samples(lambda tree: self._bag(tree)[::2], range(trees), progress, executor)
         self._importances: dict[bytes, pd.DataFrame] = {}

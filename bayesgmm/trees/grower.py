@@ -149,7 +149,7 @@ class Grower:
         free = self.root.space.shape[1]
         if not free:
             raise ModelError("global_invariance fixes every parameter, so no group can differ. Free one.")
-        if isinstance(self.rule, RefitRule) and np.ptp(model.weights) > 0:
+        if isinstance(self.rule, RefitRule) and model.weighted:
             raise ModelError(
                 f"rule={options.rule!r} is not valid with sampling weights. Use the default rule."
             )
@@ -166,8 +166,7 @@ class Grower:
     def encoded(self, data: pd.DataFrame | None, needed: Iterable[int]) -> tuple[np.ndarray, pd.Index]:
         """Predictors by people, and their ids. Other data than the model's must have the `needed` predictors."""
         if data is None:
-            place = self.model.by_id(pd.DataFrame({"place": range(self.x.shape[1])}))["place"]
-            return self.x[:, place.to_numpy()], place.index
+            return self.x[:, self.model.id_order], self.model.ids[self.model.id_order]
         people = person_rows(self.model, data, [self.predictors[variable].name for variable in needed])
         return encode(self.predictors, people), people.index
 

@@ -1,7 +1,6 @@
 """What is known of the people in one node: estimates, intervals, curves and a posterior."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -11,16 +10,13 @@ from bayesgmm.errors import ModelError
 from bayesgmm.inference.sampler import Settings
 from bayesgmm.inference.search import Mode
 from bayesgmm.inference.target import Target
-from bayesgmm.models.graph import Problem
 from bayesgmm.models.mixture import GrowthMixture
 from bayesgmm.models.sem.model import SEM
-from bayesgmm.results.estimate import Estimate
+from bayesgmm.results.estimate import FLAT, Estimate
 from bayesgmm.results.fitting import sample_posterior
 from bayesgmm.trees.fitter import Group
 from bayesgmm.trees.parameters import unit_rows
 from bayesgmm.trees.predictors import TreeModel
-
-_FLAT = 1e-3
 
 
 def reported(group: Group) -> Mapping[str, np.ndarray]:
@@ -30,14 +26,10 @@ def reported(group: Group) -> Mapping[str, np.ndarray]:
 
 def estimates(group: Group) -> np.ndarray:
     """The parameters; NaN for those that the group's data do not fix, such as the mean of an absent state."""
-    values = group.fitter.parameters.flatten(reported(group))[0]
+    values = group.fitter.target.graph.flatten(reported(group))[0]
     if group.flat.size:
         values[np.linalg.norm(group.slopes @ group.flat, axis=1) > 0.05 * group.fitter.units] = np.nan
     return values
-
-
-def _weighted(problem: Problem, mass: np.ndarray) -> Target:
-    return Target(replace(problem, weights=mass, arrays={**problem.arrays, "weight": mass}))
 
 
 class GroupEstimate(Estimate):
@@ -45,17 +37,17 @@ class GroupEstimate(Estimate):
 
     def __init__(self, group: Group) -> None:
         fitter = group.fitter
-        target = _weighted(fitter.target.problem, fitter.mass(group.people))
+        target = Target(fitter.target.problem.reweighted(fitter.mass(group.people)))
         super().__init__(fitter.model, target, [Mode(group.point, group.loglik, 1, None)], 0)
         self.group = group
 
     @cached_property
-    def _axes(self) -> tuple[np.ndarray, np.ndarray]:
+    def axes(self) -> tuple[np.ndarray, np.ndarray]:
         group = self.group
         roots, axes = np.linalg.eigh(group.space.T @ group.curvature @ group.space)
-        axes, firm = group.space @ axes, roots > _FLAT
+        axes, firm = group.space @ axes, roots > FLAT
         root = axes[:, firm] / np.sqrt(roots[firm])
-        if np.ptp(group.fitter.model.weights) > 0:
+        if self.model.weighted:
             root = root @ np.linalg.qr(group.scores * group.weights[:, None] @ root, mode="r").T
         return root, axes[:, ~firm]
 
@@ -95,4 +87,4 @@ def posterior_table(
     """The posterior summary of some people, under the priors of the whole model."""
     problem = model.problem()
     mass = np.bincount(problem.pattern[people], model.weights[people], len(problem.weights))
-    return sample_posterior(model, _weighted(problem, mass), seed, method, settings).summary()
+    return sample_posterior(model, Target(problem.reweighted(mass)), seed, method, settings).summary()

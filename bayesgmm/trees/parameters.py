@@ -1,8 +1,7 @@
 """A model's reported parameters as one named vector."""
 
 import difflib
-from collections.abc import Iterable, Mapping
-from itertools import product
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -20,23 +19,16 @@ class Parameters:
     """The parameters that a fit's ``summary()`` lists, by the same `names`."""
 
     def __init__(self, model: Model, target: Target) -> None:
-        self.target, self._free = target, {}
+        self.target, graph = target, target.graph
         self.names: list[str] = []
         self._synonyms: list[set[str]] = []
-        for quantity, reported in target.graph.reported.items():
-            labels = target.graph.labels(quantity)
-            if reported.in_summary:
-                self._free[quantity] = np.broadcast_to(
-                    reported.free, tuple(map(len, labels.values()))
-                ).ravel()
-                for entry, free in zip(product(*labels.values()), self._free[quantity], strict=True):
-                    if free:
-                        self._add(model, quantity, dict(zip(labels, entry, strict=True)))
+        for quantity in graph.summarised:
+            for name, entry in zip(graph.names(quantity), graph.entries(quantity), strict=True):
+                self._add(model, quantity, name, entry)
 
-    def _add(self, model: Model, quantity: str, entry: dict[str, object]) -> None:
-        parts = [f"{value:.10g}" if isinstance(value, float) else str(value) for value in entry.values()]
-        name = f"{quantity}[{', '.join(parts)}]" if parts else quantity
-        terms = [part for dim, part in zip(entry, parts, strict=True) if dim != CLASS]
+    def _add(self, model: Model, quantity: str, name: str, entry: dict[str, str]) -> None:
+        parts = list(entry.values())
+        terms = [part for dim, part in entry.items() if dim != CLASS]
         synonyms = [f"{quantity}[{term}]" for term in terms] + terms[:1] * (
             quantity in ("coef", "shared", "mean")
         )
@@ -69,15 +61,9 @@ class Parameters:
         """The positions of those that only restate others."""
         return np.flatnonzero([bool(synonyms & {"defined", "zero_share"}) for synonyms in self._synonyms])
 
-    def flatten(self, reported: Mapping[str, np.ndarray]) -> np.ndarray:
-        """Points by parameters, from what `Target.report` gives."""
-        return np.hstack(
-            [reported[name].reshape(len(reported[name]), -1)[:, free] for name, free in self._free.items()]
-        )
-
     def values(self, points: np.ndarray) -> np.ndarray:
         """Points by parameters."""
-        return self.flatten(self.target.report(points))
+        return self.target.graph.flatten(self.target.report(points))
 
     def slopes(self, u: np.ndarray) -> np.ndarray:
         """Parameters by working coordinates."""

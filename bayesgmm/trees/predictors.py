@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayesgmm.data.codes import refuse_missing_codes
 from bayesgmm.data.formula import require_columns
-from bayesgmm.data.panel import require_frame
+from bayesgmm.data.panel import refuse_changes, require_frame
 from bayesgmm.errors import DataError, ModelError
 from bayesgmm.models.base import Model
 from bayesgmm.models.mixed_response import MixedResponse
@@ -75,11 +75,7 @@ def person_rows(model: Model, data: pd.DataFrame, names: Sequence[str]) -> pd.Da
     by_person = data.groupby(model.subject, sort=False, observed=True)[list(names)]
     people = by_person.first()
     for name, changes in (by_person.nunique() > 1).items():
-        if changes.any():
-            raise DataError(
-                f"Column {name!r} must have one value per person, but it changes within {changes.sum():,} people "
-                f"({model.subject} {changes.index[changes][:5].tolist()}). Use its first value or its mean."
-            )
+        refuse_changes(name, changes.index[changes], "Use its first value or its mean.")
     people.attrs = data.attrs
     return people
 

@@ -134,10 +134,8 @@ class Tree:
         for node, path in self.root.walk():
             if split := node.split:
                 predictor = self.predictors[split.variable]
-                cut, sizes = (
-                    split.cut if predictor.levels is None else np.nan,
-                    [each.n for each in (node, *node.children)],
-                )
+                cut = split.cut if predictor.levels is None else np.nan
+                sizes = [each.n for each in (node, *node.children)]
                 rule = [
                     predictor.name,
                     split.condition(self.predictors),
@@ -318,10 +316,8 @@ class Tree:
     @classmethod
     def from_dict(cls, state: Mapping[str, Any], model: TreeModel) -> "Tree":
         """The tree that `to_dict` described, given its model."""
-        predictors, target = (
-            [Predictor(**each) for each in state["predictors"]],
-            Target(without_priors(model).problem()),
-        )
+        predictors = [Predictor(**each) for each in state["predictors"]]
+        target = Target(without_priors(model).problem())
         grower = Grower(
             model, predictors, Options(**state["options"]), target, np.array(state["point"]), state["loglik"]
         )
@@ -332,7 +328,9 @@ class Tree:
             )
         return tree
 
-    def _notes(self) -> list[str]:
+    @property
+    def notes(self) -> list[str]:
+        """What a reader should know of the estimates."""
         bare = ", ".join(str(leaf) for leaf in self.estimates.index if leaf not in self.groups)
         notes = [f"These leaves have too few people for honest estimates: {bare}."] if bare else []
         if isinstance(self.model, SEM):
@@ -343,13 +341,11 @@ class Tree:
                     )
         elif isinstance(self.model, GrowthMixture) and self.model.classes > 1:
             notes.append("Each leaf's classes start from its parent's, and keep their numbers.")
-        return [f"Note: {note}" for note in notes]
+        return notes
 
     def __repr__(self) -> str:
-        count, estimates = (
-            len(self.root.leaves),
-            self.estimates.rename(index="leaf {}".format).rename_axis(None),
-        )
+        count = len(self.root.leaves)
+        estimates = self.estimates.rename(index="leaf {}".format).rename_axis(None)
         source = (
             f"Honest estimates, from {self.root.n_fitted:,} people who did not choose the splits"
             if self.honest
@@ -361,6 +357,6 @@ class Tree:
                 f"Tree with {count} lea{'ves' if count > 1 else 'f'} ({self.grower.describe()}; seed {self.seed})\n",
                 *text.outline(self.root, self.predictors, self.grower.rule.evidence),
                 f"\n{source}\n{show(estimates.T if count <= 10 else estimates)}",
-                *self._notes(),
+                *(f"Note: {note}" for note in self.notes),
             ]
         )

@@ -242,6 +242,7 @@ def test_ctrl_c_during_a_save_keeps_the_old_file(estimate, tmp_path, monkeypatch
     path = tmp_path / "fit.nc"
     path.write_bytes(b"old")
     monkeypatch.setattr(storage, "_write", interrupted)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
     with pytest.raises(KeyboardInterrupt):
         estimate.save(path)
     assert path.read_bytes() == b"old" and list(tmp_path.iterdir()) == [path]

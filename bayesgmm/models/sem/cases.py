@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesgmm.data.codes import as_numbers, refuse_missing_codes
+from bayesgmm.data.panel import left_out_text
 from bayesgmm.errors import DataError
 
 
@@ -73,7 +74,7 @@ class Cases:
                 left_out[reason] = count
             keep &= ~bad
         if not keep.any():
-            reasons = "; ".join(f"{n:,} {reason}" for reason, n in left_out.items()) or "the table is empty"
+            reasons = left_out_text(left_out) or "the table is empty"
             raise DataError(f"Nobody can be used ({reasons}). Check the model's columns.")
         rows = np.flatnonzero(keep)[np.lexsort(values[keep].T)]
         return cls(rows, data.index[rows] if data.index.is_unique else pd.Index(rows), left_out)
@@ -85,5 +86,5 @@ class Cases:
     def describe(self, incomplete: int) -> str:
         """How many people are used, and who is not."""
         text = f"{len(self.ids):,} people" + f", {incomplete:,} of them with gaps" * (incomplete > 0)
-        reasons = "; ".join(f"{n:,} {reason}" for reason, n in self.left_out.items())
+        reasons = left_out_text(self.left_out)
         return f"{text}. Left out: {reasons}" if reasons else text

@@ -1,12 +1,10 @@
 """The structural equation model."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
-import pymc as pm
 import pytensor.tensor as pt
 
 from bayesgmm.data.formula import require_columns
@@ -135,13 +133,8 @@ class SEM(Model):
         self.values, self.group = values[self.cases.rows], codes[self.cases.rows]
         self.weights = np.ones(len(self.ids))
 
-    @cached_property
-    def _problem(self) -> Problem:
-        return self.problem(np.arange(len(self.ids)))
-
-    def problem(self, people: np.ndarray | None = None, *, fresh: bool = False) -> Problem:
-        if people is None:
-            return self._problem
+    def _problem(self, people: np.ndarray | None, fresh: bool = False) -> Problem:
+        people = np.arange(len(self.ids)) if people is None else people
         y, x = np.hsplit(self.values[people], [len(self.table.outcomes)])
         blocks = Blocks(~np.isnan(y), self.group[people])
         arrays = (
@@ -219,11 +212,6 @@ class SEM(Model):
         )
         return intercept[..., 0] + np.matvec(slopes, mean), covariance + slopes @ spread @ slopes.mT
 
-    def to_pymc(self) -> pm.Model:
-        problem = self.problem(np.arange(len(self.ids)), fresh=True)
-        problem.graph.observe("person", problem.pattern, self.weights)
-        return problem.graph.model
-
     def outcomes(self) -> tuple[str, pd.Series]:
         names = self.table.outcomes
         return "density", self.cases.hashes(pd.DataFrame(self.values[:, : len(names)], columns=names))
@@ -254,9 +242,6 @@ class SEM(Model):
             sizes = zip(table.groups, np.bincount(self.group), strict=True)
             text += f"; groups of {column}: " + ", ".join(f"{label} ({n:,})" for label, n in sizes)
         return f"{text}\n{self.cases.describe(int(np.isnan(self.values).any(axis=1).sum()))}"
-
-    def __repr__(self) -> str:
-        return f"{self.describe()}\n\nPriors\n{self.priors}"
 
 
 def _groups(data: pd.DataFrame, group: str | None) -> tuple[np.ndarray, list[Any]]:

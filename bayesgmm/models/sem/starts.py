@@ -74,10 +74,8 @@ class Starts:
         elif row.op == "~1":
             unit, share = abs(to), 0.0
         else:
-            unit, share = (
-                abs(to / source),
-                np.copysign(_TYPICAL_LOADING, correlation) if row.op == "=~" else 0.1 * correlation,
-            )
+            unit = abs(to / source)
+            share = np.copysign(_TYPICAL_LOADING, correlation) if row.op == "=~" else 0.1 * correlation
         return share * unit if np.isnan(row.start) else row.start, unit
 
     def _means(self, theta: np.ndarray) -> np.ndarray:
