@@ -62,6 +62,8 @@ class Panel:
         Each row's position in `ids`.
     left_out : dict
         Counts of the rows and people not used, by reason.
+    room : pair of int
+        The fewest cells and patterns to lay out, so that panels with other outcomes can share compiled code.
     """
 
     roles: Roles
@@ -69,6 +71,7 @@ class Panel:
     person: np.ndarray
     ids: pd.Index
     left_out: dict[str, int] = field(default_factory=dict)
+    room: tuple[int, int] = (0, 0)
 
     @property
     def y(self) -> np.ndarray:

@@ -45,8 +45,8 @@ def padded_size(size: int) -> int:
     return -(-size // step) * step
 
 
-def pad(array: np.ndarray, axis: int = -1, *, repeat: bool = False) -> np.ndarray:
-    """Extend an axis to its `padded_size`, with zeros or with copies of its last entry."""
-    widths = [(0, 0)] * array.ndim
-    widths[axis] = (0, padded_size(array.shape[axis]) - array.shape[axis])
+def pad(array: np.ndarray, *, repeat: bool = False, least: int = 0) -> np.ndarray:
+    """Extend the last axis to a `padded_size`, with zeros or with copies of its last entry."""
+    length = array.shape[-1]
+    widths = [(0, 0)] * (array.ndim - 1) + [(0, padded_size(max(length, least)) - length)]
     return np.pad(array, widths, mode="edge") if repeat else np.pad(array, widths)

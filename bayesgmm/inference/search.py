@@ -18,7 +18,7 @@ from bayesgmm.errors import ModelError
 from bayesgmm.inference.optimise import Ascent, ascend, inverse, polish
 from bayesgmm.inference.symmetry import Symmetry
 from bayesgmm.inference.target import Objective, Target
-from bayesgmm.inference.tasks import cores
+from bayesgmm.inference.tasks import cores, in_task
 
 type Degenerate = Callable[[Mapping[str, np.ndarray]], str | None]
 
@@ -70,6 +70,12 @@ class Search:
     def metric(self) -> np.ndarray:
         """The inverse curvature at `pooled`."""
         return inverse(self.target.curvature(self._pooling(), self.pooled), 1.0)
+
+    def on(self, target: Target, rng: np.random.Generator) -> "Search":
+        """A search of the same model on other data, so like these that its starts can set out from the same place."""
+        search = Search(target, self.degenerate, self.prior, rng)
+        search.pooled, search.metric = self.pooled, self.metric
+        return search
 
     def _pooling(self) -> Objective:
         mass = np.tile(self.target.weights / self.target.classes, (1, self.target.classes, 1))
@@ -161,16 +167,17 @@ class Search:
     def _threads(self) -> int:
         """Each start is on its own, so this changes no result."""
         points = np.tile(self.pooled, (self.target.batch, 1))
-        self.metric  # noqa: B018  (once, before the threads need it)
         began = time.perf_counter()
         self.objective(points, np.zeros(len(points), int))
         return cores() if time.perf_counter() - began > _SLOW * len(points) else 1
 
     def _in_batches(self, run: Callable[[np.ndarray], Ascent], starts: np.ndarray) -> None:
-        batches = np.array_split(
-            starts, min(max(-(-len(starts) // self.target.batch), self._threads), len(starts))
-        )
-        with ThreadPoolExecutor(self._threads) as pool:
+        self.metric  # noqa: B018  (once, before the threads need it)
+        count = -(-len(starts) // self.target.batch)
+        # Within a job of many fits the other cores are taken, and one batch of small ones is not worth dividing.
+        threads = 1 if in_task() and count == 1 else self._threads
+        batches = np.array_split(starts, min(max(count, threads), len(starts)))
+        with ThreadPoolExecutor(threads) as pool:
             for ascent in pool.map(run, batches):
                 self._record(ascent)
 

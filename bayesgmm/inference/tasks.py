@@ -40,9 +40,14 @@ def cores() -> int:
     return loky.cpu_count()
 
 
+def in_task() -> bool:
+    """Whether this thread is at one piece of a larger job."""
+    return getattr(_inside, "task", False)
+
+
 def progress_bar(description: str, wanted: bool | None, total: int | None = None, unit: str = "fits") -> Any:
     """A bar that by default shows only in a terminal or a notebook, and not within a larger job."""
-    watched = (sys.stderr.isatty() or "ipykernel" in sys.modules) and not getattr(_inside, "task", False)
+    watched = (sys.stderr.isatty() or "ipykernel" in sys.modules) and not in_task()
     return tqdm(
         desc=description,
         total=total,
@@ -81,7 +86,7 @@ def as_finished[T, R](
             "JAX hangs in forked processes. Leave out executor= to use the local cores, or give the pool "
             "mp_context=multiprocessing.get_context('spawn')."
         )
-    if executor is None and getattr(_inside, "task", False):
+    if executor is None and in_task():
         yield from enumerate(map(function, items))
         return
     job = _Job(function, len(items), executor)

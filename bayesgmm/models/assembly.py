@@ -50,7 +50,7 @@ class Assembly:
         """
         lone = len(self.parts) == 1 and not self.gaps and not blank
         arrays, pattern = self._lone(panel) if lone else self._joined(panel, blank)
-        size = padded_size(int(pattern.max()) + 1) if lone else len(arrays["weight"])
+        size = padded_size(max(int(pattern.max()) + 1, panel.room[1])) if lone else len(arrays["weight"])
         arrays["weight"] = np.bincount(pattern, weights, size)
         layout = tuple((name, _fixed_lengths(name, array)) for name, array in arrays.items())
         with _building:
@@ -63,7 +63,7 @@ class Assembly:
     def _lone(self, panel: Panel) -> tuple[Arrays, np.ndarray]:
         covariates = self.membership.design.working(panel.people)
         arrays, first, pattern = self.parts[0].prepare(panel, distinct_rows(covariates.T)[1])
-        arrays["covariates"] = _columns(covariates, pad(first, repeat=True))
+        arrays["covariates"] = _columns(covariates, pad(first, repeat=True, least=panel.room[1]))
         return arrays, pattern
 
     def _joined(self, panel: Panel, blank: bool) -> tuple[Arrays, np.ndarray]:

@@ -31,15 +31,15 @@ def prepare(
     first_row, cell = distinct_rows(column for matrix in columns.values() for column in matrix.T)
     first_person, pattern = distinct_histories(cell, panel.starts, label)
     rows = np.flatnonzero(np.isin(panel.person, first_person))
-    owner, patterns = pattern[panel.person[rows]], padded_size(len(first_person))
+    owner, patterns = pattern[panel.person[rows]], padded_size(max(len(first_person), panel.room[1]))
     arrays = {"constant": np.bincount(owner, family.constant(panel.y[rows]), patterns)}
     entries, longest = len(first_row) * patterns, np.bincount(owner).max()
     if not runs and entries > _MOST_ENTRIES and longest <= _MOST_LOOKUPS and 4 * len(first_row) < len(rows):
-        source = pad(first_row, repeat=True)
+        source = pad(first_row, repeat=True, least=panel.room[0])
         arrays["lookup"] = np.full((longest, patterns), len(source), np.int32)
         arrays["lookup"][_places(owner), owner] = cell[rows]
     elif not runs and entries + _ENTRIES_PER_DENSITY * (len(first_row) - len(rows)) < 20_000:
-        source = pad(first_row, repeat=True)
+        source = pad(first_row, repeat=True, least=panel.room[0])
         arrays["counts"] = np.zeros((len(source), patterns))
         np.add.at(arrays["counts"], (cell[rows], owner), 1)
     else:

@@ -1,10 +1,12 @@
 """The parametric bootstrap likelihood-ratio test (McLachlan 1987)."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
+from bayesgmm.data.panel import Panel
 from bayesgmm.errors import ModelError
 from bayesgmm.inference.search import Search
 from bayesgmm.inference.target import Target
@@ -13,11 +15,12 @@ from bayesgmm.models.base import whole_number
 from bayesgmm.models.mixture import GrowthMixture
 from bayesgmm.models.rows import Rows
 from bayesgmm.results.fitting import chosen_seed, without_priors
-from bayesgmm.results.mixture import MixtureFit
+from bayesgmm.results.mixture import MixtureEstimate, MixtureFit
 from bayesgmm.selection.classes import select_classes
 from bayesgmm.selection.compare import mixture_estimate, require_mixture
 
 _SPLITS = 24  # starts for each replicate
+_PILOTS = 8
 _DECISIVE, _CLOSE = 0.15, 6.0
 
 
@@ -79,25 +82,7 @@ def bootstrap_test(
     # Both fits of a replicate integrate random effects by one rule, so that its error cancels.
     nodes = max(fit.model.arguments["nodes"] or 0 for fit in (null, alternative))
     models = [fit.model.update(nodes=nodes) if nodes else fit.model for fit in (null, alternative)]
-    rows = Rows(null.model.structure, larger.panel)
-
-    def replicate(number: int, thorough: bool = False) -> float:
-        rng = np.random.default_rng([seed, number])
-        panel = larger.panel.with_outcome(rows.simulate(null.parameters, rng)[1])
-        small, large = (
-            Search(Target(each.assembly.problem(panel, each.weights)), each.degenerate, 0.0, rng)
-            for each in models
-        )
-        small.climb(null.flat_points)
-        try:
-            base = small.finish()[0]
-            large.grow(small.target, base.point, _SPLITS)
-            if thorough:
-                return max(2 * (large.run()[0].value - small.run()[0].value), 0.0)
-            return max(2 * (large.finish()[0].value - base.value), 0.0)
-        except ModelError:
-            return np.nan
-
+    replicate = _Replicates(models, null, seed)
     gains = np.array(run_each(replicate, range(replicates), "Bootstrap", progress, executor))
     test = BootstrapTest(classes, 2 * (alternative.modes[0].value - null.modes[0].value), gains, seed)
     # The data had the full search. Where that could change the verdict, so do the replicates that come close.
@@ -107,3 +92,57 @@ def bootstrap_test(
             partial(replicate, thorough=True), close, "Searching further", progress, executor
         )
     return test
+
+
+class _Replicates:
+    """The gain of the larger model over the smaller, in numbered data sets simulated from the smaller fit."""
+
+    def __init__(self, models: Sequence[GrowthMixture], null: MixtureEstimate, seed: int) -> None:
+        self.models, self.seed, self.panel = models, seed, models[1].panel
+        self.rows, self.truth, self.start = (
+            Rows(null.model.structure, self.panel),
+            null.parameters,
+            null.flat_points,
+        )
+        rng = np.random.default_rng([seed, 0, 1])
+        if not models[1].structure.residual and not self.panel.gaps:
+            self.panel = replace(self.panel, room=self._room(rng))
+        pairs = zip(models, self._targets(rng), strict=True)
+        self.searches = [Search(target, model.degenerate, 0.0, rng) for model, target in pairs]
+            Search(target, model.degenerate, 0.0, rng)
+            for model, target in zip(models, self._targets(rng), strict=True)
+        ]
+        for search in self.searches:
+            search.metric  # noqa: B018  (once, and not in every worker)
+
+    def _simulated(self, rng: np.random.Generator) -> Panel:
+        return self.panel.with_outcome(self.rows.simulate(self.truth, rng)[1])
+
+    def _room(self, rng: np.random.Generator) -> tuple[int, int]:
+        """Numbers of cells and patterns that hardly any replicate exceeds."""
+        model, found = self.models[1], []
+        for _ in range(_PILOTS):
+            problem = model.assembly.problem(self._simulated(rng), model.weights)
+            counts = problem.arrays.get("counts")
+            found.append([0 if counts is None else counts.any(axis=1).sum(), problem.pattern.max() + 1])
+        cells, patterns = np.mean(found, axis=0) + 3.5 * np.std(found, axis=0, ddof=1)
+        return int(cells), min(int(patterns), len(model.ids))
+
+    def _targets(self, rng: np.random.Generator) -> list[Target]:
+        panel = self._simulated(rng)
+        return [Target(each.assembly.problem(panel, each.weights)) for each in self.models]
+
+    def __call__(self, number: int, thorough: bool = False) -> float:
+        rng = np.random.default_rng([self.seed, number])
+        small, large = (
+            each.on(target, rng) for each, target in zip(self.searches, self._targets(rng), strict=True)
+        )
+        small.climb(self.start)
+        try:
+            base = small.finish()[0]
+            large.grow(small.target, base.point, _SPLITS)
+            if thorough:
+                return max(2 * (large.run()[0].value - small.run()[0].value), 0.0)
+            return max(2 * (large.finish()[0].value - base.value), 0.0)
+        except ModelError:
+            return np.nan
