@@ -68,10 +68,10 @@ CALLS = {
     "Seven plots": """
         fit.plot_trajectories(), fit.plot_paths(), fit.plot_membership(), fit.plot_odds_ratios()
         fit.plot_class_probabilities("x1"), fit.plot_checks(checks), estimate.plot_gradient(gradient)""",
-    "`report`": 'bg.report(fit, "report.html")',
+    "`report`": 'fit.report("report.html")',
     "`tables`, `export`, `write_table`": """
         fit.tables(), fit.export("tables"), bg.write_table(fit.membership(), "people.csv")""",
-    "`save`": 'bg.save(fit, "fit.nc")',
+    "`save`": 'fit.save("fit.nc")',
     "`load`": 'bg.load("fit.nc")',
     "`select_classes`, three counts": "sweep = bg.select_classes(model, range(classes - 1, classes + 2), seed=1)",
     "`compare`": "bg.compare(sweep.fits)",

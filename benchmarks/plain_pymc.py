@@ -1,9 +1,9 @@
 """The default posterior beside a long plain pm.sample run of to_pymc(), on the Cambridge data in $BAYESGMM_SHARED."""
 
 import arviz_stats as az
+import jobs
 import numpy as np
 import pymc as pm
-import speed
 import xarray as xr
 
 
@@ -18,7 +18,7 @@ def by_mean(posterior):
     )
 
 
-model = speed.our_model(speed.cambridge())
+model = jobs.model()
 plain = pm.sample(
     5000,
     model=model.to_pymc(),

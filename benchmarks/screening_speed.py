@@ -1,4 +1,4 @@
-"""Time the learners on one thread, and a large screening as a whole process.
+"""Time the learners on one thread.
 
     python benchmarks/screening_speed.py [FOLDER]
 
@@ -12,11 +12,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from screening_designs import ADDED, FORMULA, LUBKE, friedman, study
+from screening_designs import friedman
 from threadpoolctl import threadpool_limits
-from timing import show, whole_process
 
-import bayesgmm as bg
 from bayesgmm.screening.boosting import Boosting, BoostingSettings
 from bayesgmm.screening.forest import Forest, ForestSettings
 from bayesgmm.screening.mars import Mars
@@ -40,12 +38,6 @@ def cpu_seconds(work):
     return time.process_time() - start
 
 
-def large_screening():
-    data, names = study(LUBKE | ADDED, seed=1, people=10_000, covariates=200, missing=0.1)
-    found = bg.screen(bg.GrowthMixture(FORMULA, data, subject="id", time="t", classes=2), names, seed=1)
-    print("selected", *sorted(found.selected))
-
-
 def main(folder=None):
     for rows, columns in ((500, 10), (10_000, 10), (2_000, 100)):
         table = friedman(rows, columns, seed=1)
@@ -55,8 +47,7 @@ def main(folder=None):
             work = learners(table.drop(columns="y").to_numpy(), table[["y"]].to_numpy())
             best = pd.Series({name: min(cpu_seconds(each) for _ in range(2)) for name, each in work.items()})
         print(f"{rows:,} rows, {columns} predictors (CPU seconds)\n{best.round(3).to_string()}\n", flush=True)
-    show("screen, 10,000 people, 200 covariates", whole_process(__file__, "--large"))
 
 
 if __name__ == "__main__":
-    large_screening() if sys.argv[1:] == ["--large"] else main(*sys.argv[1:])
+    main(*sys.argv[1:])

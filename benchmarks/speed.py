@@ -1,69 +1,76 @@
-"""Whole-process time to a default fit, beside hand-written PyMC under nutpie and NumPyro.
+"""Time every public call, and the jobs that have a peer. Prints the tables of docs/speed.md.
 
-python benchmarks/speed.py [--cases NAME ...] [--tools NAME ...] [--limit SECONDS]
+    python benchmarks/speed.py [calls] [jobs] [baselines] [--only TEXT ...] [--limit SECONDS]
 
-The Cambridge case reads $BAYESGMM_SHARED/data; the others are simulated. nutpie is in the extra "bench".
+By default it runs calls and jobs. Jobs on real data read $BAYESGMM_SHARED/data. Baselines need the extra "bench".
 """
 
 import argparse
-import os
+import json
+import tempfile
+from contextlib import chdir
 
-import pandas as pd
-import simulated
-import timing
-
-
-def cambridge():
-    data = pd.read_csv(f"{os.environ['BAYESGMM_SHARED']}/data/cambridge_counts.csv")
-    return data.rename(columns={"age": "t", "convictions": "y"})
+import calls
+import jobs
+from timing import whole_process
 
 
-CASES = {
-    "cambridge": cambridge,
-    "zip_10000": lambda: simulated.delinquency(10_000, seed=7),
-    "normal_1000": lambda: simulated.linear_growth(1_000, seed=7),
-    "normal_10000": lambda: simulated.linear_growth(10_000, seed=7),
-    "own_times_10000": lambda: simulated.linear_growth(10_000, seed=7, own_times=True),
-}
+def row(*cells):
+    texts = (f"{cell:.1f}" if isinstance(cell, float) else str(cell) for cell in cells)
+    print(f"| {' | '.join(texts)} |", flush=True)
 
 
-def our_model(data):
-    import bayesgmm as bg
-
-    if "daring" in data:
-        options = {"family": "zip", "membership": "~ daring + poor_rearing"}
-        return bg.GrowthMixture("y ~ poly(t, 2)", data, subject="id", time="t", classes=3, **options)
-    return bg.GrowthMixture("y ~ t + (1 + t | id)", data, subject="id", time="t", classes=3)
+def heading(*cells):
+    row(*cells)
+    print("|---" * len(cells) + "|")
 
 
-def run(case, tool):
-    data = CASES[case]()
-    if tool in ("fit", "mle"):
-        fit = getattr(our_model(data), tool)(seed=1)
-        print(fit, fit.membership(), fit.headline(), sep="\n")
-        return
-    import arviz_stats as az
-    import handwritten
+def time_calls(names, limit):
+    table = {}
+    for name in names:
+        case = calls.INPUTS[name]
+        with tempfile.TemporaryDirectory() as folder, chdir(folder):
+            case.data().to_csv("long.csv", index=False)
+            run = whole_process(calls.__file__, name, limit or 300)
+            for label, seconds in (json.loads(line[4:]) for line in run.lines if line.startswith("ROW ")):
+                table.setdefault(label, []).append(seconds)
+            table.setdefault("Peak MB of all the above", []).append(round(run.megabytes))
+            for command in calls.COMMANDS:
+                run = whole_process(*calls.command(command, case), limit=limit)
+                table.setdefault(f"`bayesgmm {command}`", []).append(run.failure or run.wall)
+    heading("Call", *names)
+    for label, cells in table.items():
+        row(label, *cells)
 
-    model = (handwritten.zip_mixture if "daring" in data else handwritten.normal_mixture)(data)
-    summary = az.summary(
-        handwritten.sample(model, tool), var_names=[v.name for v in model.free_RVs], round_to=3
-    )
-    print(f"R-hat <= {summary['r_hat'].max():.3f}, bulk ESS >= {summary['ess_bulk'].min():.0f}")
+
+def time_jobs(names, limit):
+    heading("Job", "Seconds", "CPU seconds", "Peak MB", "Result")
+    for name in names:
+        with tempfile.TemporaryDirectory() as cache:
+            for _ in range(1 + name.endswith(jobs.AGAIN)):
+                arguments = jobs.STARTS.get(name, [jobs.__file__, name])
+                run = whole_process(
+                    *arguments, limit=limit, cache=cache, one_core=name.endswith(jobs.ONE_CORE)
+                )
+        result = run.failure or run.last
+        row(name, f"{run.wall:.{1 + (run.wall < 1)}f}", run.cpu, round(run.megabytes), result)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", nargs="+", default=list(CASES), choices=CASES)
-    parser.add_argument("--tools", nargs="+", default=["fit", "mle", "nutpie", "numpyro"])
-    parser.add_argument("--limit", type=int, help="stop a run after this many seconds")
-    parser.add_argument("--run", nargs=2, help=argparse.SUPPRESS)
+    parts = {
+        "calls": (time_calls, calls.INPUTS),
+        "jobs": (time_jobs, jobs.STARTS | jobs.JOBS),
+        "baselines": (time_jobs, jobs.BASELINES),
+    }
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("parts", nargs="*", choices=parts)
+    parser.add_argument(
+        "--only", nargs="+", default=[""], help="the inputs or jobs whose names hold this text"
+    )
+    parser.add_argument("--limit", type=int, help="stop a call or job after this many seconds")
     arguments = parser.parse_args()
-    if arguments.run:
-        run(*arguments.run)
-    for case in [] if arguments.run else arguments.cases:
-        # The hand-written models need common visit times.
-        for tool in [tool for tool in arguments.tools if "own" not in case or tool in ("fit", "mle")]:
-            timing.show(
-                f"{case}, {tool}", timing.whole_process(__file__, "--run", case, tool, limit=arguments.limit)
-            )
+    for part in arguments.parts or ["calls", "jobs"]:
+        measure, names = parts[part]
+        if chosen := [name for name in names if any(text in name for text in arguments.only)]:
+            measure(chosen, arguments.limit)
+            print()

@@ -9,6 +9,10 @@ from hypothesis import settings
 
 import bayesgmm as bg
 
+if (
+    "PYTEST_XDIST_WORKER" in os.environ
+):  # the other workers have the other cores; test_cores.py overrules this
+    os.environ["LOKY_MAX_CPU_COUNT"] = "1"
 matplotlib.use("Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")

@@ -4,8 +4,11 @@ import re
 import runpy
 from pathlib import Path
 
+import calls
 import matplotlib.pyplot as plt
 import pytest
+
+import bayesgmm as bg
 
 ROOT = Path(__file__).parent.parent
 CODE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -37,3 +40,13 @@ def test_links_lead_to_files():
     for page in PAGES:
         for link in re.findall(r"\]\((?!http|#)([^)#]+)", CODE.sub("", page.read_text())):
             assert (page.parent / link).exists(), f"{page.name} links to {link}"
+
+
+def test_the_benchmark_makes_every_public_call():
+    """Families, priors and errors are only arguments or results of other calls."""
+    code, api = "\n".join(calls.CALLS.values()), (ROOT / "docs/api.md").read_text()
+    functions = [name for name in bg.__all__ if name.islower()]
+    models = ["GrowthMixture", "MultiTrajectory", "DualTrajectory", "SEM", "MixedResponse"]
+    methods = re.findall(r"`\.(\w+)\(", api)
+    assert len(methods) > 40
+    assert [name for name in (*functions, *models, *methods) if f".{name}(" not in code] == []

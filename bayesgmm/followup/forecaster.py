@@ -149,9 +149,13 @@ class _Cases:
         rows = self.panel.starts[chosen, None, None] + np.arange(len(y))
 
         def own(values: np.ndarray) -> np.ndarray:
-            return values[draws[..., None], classes[..., None], rows].reshape(
-                chance.size, len(y), *values.shape[3:]
+            # Most people have one completion, and a slice is far faster than a look-up.
+            picked = (
+                values[draws[..., None], classes[..., None], rows]
+                if np.ptp(chosen)
+                else values[:, :, rows[0, 0, 0] : rows[0, 0, -1] + 1]
             )
+            return picked.reshape(chance.size, len(y), *values.shape[3:])
 
         extra = {name: own(values) for name, values in self.extra.items()}
         person = Person(y, seen, chance, own(self.eta), extra, own(self.loading), own(self.excess))

@@ -1,6 +1,7 @@
 """Predictive checks: features of the data that a wrong family or correlation would fail to reproduce."""
 
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from textwrap import fill
 
 import numpy as np
@@ -9,11 +10,13 @@ from threadpoolctl import threadpool_limits
 
 from bayesgmm.data.panel import Panel
 from bayesgmm.inference.target import by_point
+from bayesgmm.inference.tasks import cores
 from bayesgmm.models.outcome import Outcome
 from bayesgmm.models.rows import Simulation
 from bayesgmm.results.fit import show
 
 _FLAGGED = 0.01
+_WORTH_THREADS = 20_000  # rows
 _HEAPS: dict[str, Callable] = {"zeros": lambda y: 0, "floor": np.min, "ceiling": np.max}
 _ADVICE = {
     "floor": "Try another number of classes, or let the family's parameters differ by class.",
@@ -49,12 +52,17 @@ class PredictiveChecks:
     ) -> None:
         part = simulation.assembly.parts[outcome]
         statistics, own = _Statistics(part, simulation.panel), part.rows(panel)[0]
-        runs = (simulation(each, rng) for each in by_point(values))
-        with np.errstate(divide="ignore", invalid="ignore"), threadpool_limits(1, "blas"):
-            observed = pd.Series(
-                statistics(simulation.panel.frame.index.get_indexer(own.frame.index), own.y)
-            ).dropna()
-            simulated = pd.DataFrame(statistics(run.rows[outcome], run.outcomes[outcome]) for run in runs)
+
+        def replicate(parameters: dict[str, np.ndarray], rng: np.random.Generator) -> dict[str, float]:
+            run = simulation(parameters, rng)
+            return statistics(run.rows[outcome], run.outcomes[outcome])
+
+        observed = pd.Series(
+            statistics(simulation.panel.frame.index.get_indexer(own.frame.index), own.y)
+        ).dropna()
+        threads = cores() if len(own.y) > _WORTH_THREADS else 1
+        with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
+            simulated = pd.DataFrame(pool.map(replicate, by_point(values), rng.spawn(len(values["share"]))))
         self.replicates = simulated = simulated.reindex(columns=observed.index)
         tail = np.minimum((simulated <= observed).sum(), (simulated >= observed).sum())
         p_value = (2 * (tail + 0.5) / (simulated.count() + 1)).clip(upper=1)
@@ -90,22 +98,24 @@ class _Statistics:
         own = part.rows(panel.filled())[0]
         self._checks = part.family.checks
         self._person = panel.person
-        self._weights = panel.weights[panel.person]
+        self._weights = panel.weights[panel.person] if np.ptp(panel.weights) else None
         self._heaps = {name: end(part.panel.y) for name, end in _HEAPS.items() if name in self._checks}
         self._x = np.zeros((len(panel.person), len(part.curve.design.names)))
         self._x[panel.frame.index.get_indexer(own.frame.index)] = part.curve.design.working(own.frame)
 
+    @np.errstate(divide="ignore", invalid="ignore")
     def __call__(self, rows: np.ndarray, y: np.ndarray) -> dict[str, float]:
         """Of the outcomes in some of the panel's rows."""
         checks = self._checks
         x = self._x[rows]
-        weights = self._weights[rows]
         same = np.diff(self._person[rows]) == 0
         now, first, last = map(np.flatnonzero, (same, np.append(True, ~same), np.append(~same, True)))
         residual = y - x @ np.linalg.lstsq(x.T @ x, y @ x)[0]
 
         def mean(values: np.ndarray, at: np.ndarray | slice) -> float:
-            return values @ weights[at] / weights[at].sum()
+            if self._weights is None:
+                return values.sum() / np.float64(len(values))
+            return values @ (weights := self._weights[rows[at]]) / weights.sum()
 
         def standard(values: np.ndarray, at: np.ndarray | slice) -> np.ndarray:
             centred = values - mean(values, at)

@@ -99,19 +99,13 @@ class _Replicates:
 
     def __init__(self, models: Sequence[GrowthMixture], null: MixtureEstimate, seed: int) -> None:
         self.models, self.seed, self.panel = models, seed, models[1].panel
-        self.rows, self.truth, self.start = (
-            Rows(null.model.structure, self.panel),
-            null.parameters,
-            null.flat_points,
-        )
+        self.rows = Rows(null.model.structure, self.panel)
+        self.truth, self.start = null.parameters, null.flat_points
         rng = np.random.default_rng([seed, 0, 1])
         if not models[1].structure.residual and not self.panel.gaps:
             self.panel = replace(self.panel, room=self._room(rng))
         pairs = zip(models, self._targets(rng), strict=True)
         self.searches = [Search(target, model.degenerate, 0.0, rng) for model, target in pairs]
-            Search(target, model.degenerate, 0.0, rng)
-            for model, target in zip(models, self._targets(rng), strict=True)
-        ]
         for search in self.searches:
             search.metric  # noqa: B018  (once, and not in every worker)
 
@@ -120,11 +114,11 @@ class _Replicates:
 
     def _room(self, rng: np.random.Generator) -> tuple[int, int]:
         """Numbers of cells and patterns that hardly any replicate exceeds."""
-        model, found = self.models[1], []
-        for _ in range(_PILOTS):
+        model, found = self.models[1], np.zeros((_PILOTS, 2))
+        for row in found:
             problem = model.assembly.problem(self._simulated(rng), model.weights)
             counts = problem.arrays.get("counts")
-            found.append([0 if counts is None else counts.any(axis=1).sum(), problem.pattern.max() + 1])
+            row[:] = 0 if counts is None else counts.any(axis=1).sum(), problem.pattern.max() + 1
         cells, patterns = np.mean(found, axis=0) + 3.5 * np.std(found, axis=0, ddof=1)
         return int(cells), min(int(patterns), len(model.ids))
 

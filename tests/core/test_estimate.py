@@ -139,3 +139,12 @@ def test_the_likelihood_stays_finite_at_a_perfect_correlation(fit):
     point = fit.point.copy()
     point[fit.target.graph.slices["random_corr"]] = 50
     assert np.isfinite(fit.target.curvature(fit.target.objective(), point)).all()
+
+
+def test_a_class_that_is_a_spike_is_named():
+    rng = np.random.default_rng(1)
+    y = np.vstack([rng.poisson(1.0, (40, 7)), np.outer(rng.poisson(3.0, 40), np.arange(7) == 3)])
+    data = simulated.long_form(y, np.arange(7))
+    model = bg.GrowthMixture("y ~ poly(t, 2)", data, subject="id", time="t", classes=2, family="poisson")
+    assert any("Class 1's curve of y is a spike at t 3" in text for text in model.mle(1).diagnose().problems)
+    assert model.update(classes=1).mle(1).diagnose().ok

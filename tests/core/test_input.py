@@ -106,7 +106,7 @@ def test_people_and_rows_left_out_are_counted():
     data = DATA.assign(y=DATA["y"].mask((DATA["id"] == 3) | ((DATA["id"] == 4) & (DATA["t"] > 10))))
     model = build(data)
     assert set(model.ids) == set(range(60)) - {3}
-    assert "29 rows missing y; 1 people with no usable row" in repr(model)
+    assert "29 rows missing y; 1 person with no usable row" in repr(model)
 
 
 def test_the_callers_data_and_jax_settings_are_untouched():

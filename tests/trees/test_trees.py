@@ -6,6 +6,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from simulated import linear_growth
 
 import bayesgmm as bg
 from bayesgmm.trees.tree import Tree
@@ -289,6 +290,13 @@ def test_leaves_hold_zip_curves_and_posteriors(counts):
     wald, draws = tree.summary(), tree.posteriors(method="laplace")
     assert ((draws["estimate"] - wald["estimate"]).abs() / wald["se"]).max() < 0.3
     assert len(tree.leaf_model(2).ids) == tree.leaves["n"][2]
+
+
+def test_each_interval_of_a_mixture_stands_in_its_own_row():
+    data = linear_growth(200, seed=1).assign(noise=lambda table: table["id"] % 2)
+    model = bg.GrowthMixture("y ~ t", data, subject="id", time="t", classes=2)
+    leaf = bg.grow_tree(model, ["noise"], max_depth=0, seed=1).summary().loc[1]
+    pd.testing.assert_frame_equal(leaf, model.mle(1).summary(), rtol=1e-3)
 
 
 def test_constraints_on_a_growth_model(counts):
