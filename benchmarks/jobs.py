@@ -5,6 +5,7 @@ import sys
 import tempfile
 import time
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -173,10 +174,16 @@ def many_fits():
     return f"MB after each 10: {', '.join(f'{size:.0f}' for size in sizes[9::10])}"
 
 
+LONG_EXAMPLES = [
+    Path(__file__).parents[1] / "examples" / f"{name}.py"
+    for name in ("delinquency", "direct_effect", "screening")
+]
+#: Python's arguments, for the jobs that are programs of their own.
 STARTS = {
     "import pymc": ["-c", "import pymc"],
     "import bayesgmm": ["-c", "import bayesgmm"],
     "bayesgmm --help": ["-m", "bayesgmm", "--help"],
+    **{f"examples/{path.name}": [path] for path in LONG_EXAMPLES},
 }
 JOBS = {
     **{

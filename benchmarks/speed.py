@@ -46,13 +46,13 @@ def time_calls(names, limit):
 def time_jobs(names, limit):
     heading("Job", "Seconds", "CPU seconds", "Peak MB", "Result")
     for name in names:
-        with tempfile.TemporaryDirectory() as cache:
+        with tempfile.TemporaryDirectory() as cache, chdir(cache):
             for _ in range(1 + name.endswith(jobs.AGAIN)):
                 arguments = jobs.STARTS.get(name, [jobs.__file__, name])
                 run = whole_process(
                     *arguments, limit=limit, cache=cache, one_core=name.endswith(jobs.ONE_CORE)
                 )
-        result = run.failure or run.last
+        result = run.failure or run.last * (name not in jobs.STARTS)
         row(name, f"{run.wall:.{1 + (run.wall < 1)}f}", run.cpu, round(run.megabytes), result)
 
 

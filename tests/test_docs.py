@@ -1,10 +1,11 @@
-"""The code in the README, the manual and the examples runs."""
+"""The code in the README, the manual and the examples runs. The longest examples run in benchmarks/speed.py."""
 
 import re
 import runpy
 from pathlib import Path
 
 import calls
+import jobs
 import matplotlib.pyplot as plt
 import pytest
 
@@ -30,7 +31,11 @@ def test_page_runs(page):
     exec(compile("\n".join(CODE.findall(page.read_text())), str(page), "exec"), {"__name__": "__main__"})
 
 
-@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda script: script.name)
+@pytest.mark.parametrize(
+    "script",
+    sorted(set(ROOT.glob("examples/*.py")) - set(jobs.LONG_EXAMPLES)),
+    ids=lambda script: script.name,
+)
 def test_example_runs(script, capsys):
     runpy.run_path(str(script), run_name="__main__")
     assert capsys.readouterr().out

@@ -52,10 +52,12 @@ def test_mars_is_as_good_as_earth(case):
 
 
 def test_leading_variables_agree_with_gbm_and_ranger(case):
-    found = bg.explore(case.data, case.outcome, methods=["boosting", "forest"], seed=1).importance
+    """The peers' figures are means over seeds, so ours are too."""
+    runs = [bg.explore(case.data, case.outcome, methods=["boosting", "forest"], seed=s) for s in (1, 2, 3)]
+    found = sum(run.importance for run in runs)
     for ours, theirs in (("boosting", "gbm"), ("forest", "ranger")):
         peer = pd.Series({row["variable"]: row["mean"] for row in case.peers[theirs]["importance"]})
-        assert set(found[ours].nlargest(2).index) == set(peer.nlargest(2).index)
+        assert set(found[ours].nlargest(3).index) == set(peer.nlargest(3).index)
         assert found[ours].corr(peer) > 0.95
 
 
