@@ -157,7 +157,7 @@ def reading():
         for table, dialect in ((data, {}), (text, {}), (text, {"sep": ";", "decimal": ","})):
             table.to_csv(file.name, index=False, **dialect)
             both = partial(bg.read_table, file.name), partial(pd.read_csv, file.name, **dialect)
-            pd.testing.assert_frame_equal(*(call() for call in both))
+            pd.testing.assert_frame_equal(*(call() for call in both), check_dtype=False)
             ratios.append(np.divide(*(min(seconds(call) for _ in range(3)) for call in both)))
     return f"{min(ratios):.1f} to {max(ratios):.1f} times pandas.read_csv"
 

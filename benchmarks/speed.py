@@ -8,6 +8,7 @@ By default it runs calls and jobs. Jobs on real data read $BAYESGMM_SHARED/data.
 import argparse
 import json
 import tempfile
+from collections import defaultdict
 from contextlib import chdir
 
 import calls
@@ -26,21 +27,21 @@ def heading(*cells):
 
 
 def time_calls(names, limit):
-    table = {}
+    table = defaultdict(dict)
     for name in names:
         case = calls.INPUTS[name]
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
             case.data().to_csv("long.csv", index=False)
             run = whole_process(calls.__file__, name, limit or 300)
             for label, seconds in (json.loads(line[4:]) for line in run.lines if line.startswith("ROW ")):
-                table.setdefault(label, []).append(seconds)
-            table.setdefault("Peak MB of all the above", []).append(round(run.megabytes))
+                table[label][name] = seconds
+            table["Peak MB of all the above"][name] = run.failure or round(run.megabytes)
             for command in calls.COMMANDS:
                 run = whole_process(*calls.command(command, case), limit=limit)
-                table.setdefault(f"`bayesgmm {command}`", []).append(run.failure or run.wall)
+                table[f"`bayesgmm {command}`"][name] = run.failure or run.wall
     heading("Call", *names)
     for label, cells in table.items():
-        row(label, *cells)
+        row(label, *(cells.get(name, "") for name in names))
 
 
 def time_jobs(names, limit):

@@ -13,6 +13,7 @@ import bayesgmm as bg
 
 ROOT = Path(__file__).parent.parent
 CODE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+EXAMPLES = sorted(set(ROOT.glob("examples/*.py")) - set(jobs.LONG_EXAMPLES))
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
@@ -33,7 +34,7 @@ def test_page_runs(page):
 
 @pytest.mark.parametrize(
     "script",
-    sorted(set(ROOT.glob("examples/*.py")) - set(jobs.LONG_EXAMPLES)),
+    EXAMPLES,
     ids=lambda script: script.name,
 )
 def test_example_runs(script, capsys):

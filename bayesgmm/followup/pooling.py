@@ -108,6 +108,7 @@ class Pooled:
             raise DataError(
                 f"Column {outcome!r} is {' or '.join(sorted(kinds))} in different imputations. Give kind=."
             )
+        _require_same_terms([result.coefficients for result in results], options.get("adjust"))
         return replace(
             _pooled_tests(results),
             means=pool_tables([result.means for result in results], KINDS[results[0].kind][1]),
@@ -121,10 +122,7 @@ class Pooled:
     ) -> LateCovariates:
         """As for one fit. Each fit takes the columns from its own imputation, unless `data` is given."""
         results = [FollowUp.late_covariates(fit, formula, data, **options) for fit in self.fits]
-        if any(not result.odds_ratios.index.equals(results[0].odds_ratios.index) for result in results):
-            raise DataError(
-                f"The factors of {formula!r} have other levels in some imputations. Merge rare levels."
-            )
+        _require_same_terms([result.odds_ratios for result in results], formula)
         return replace(
             _pooled_tests(results), odds_ratios=pool_ratios([each.odds_ratios for each in results])
         )
@@ -160,6 +158,13 @@ class Pooled:
         head = f"Pooled over {len(self.fits)} imputations ({how}); aligning the classes renumbered {renumbered.sum()}"
         parts = [f"{title}\n{show(table)}" for title, table in tables.items() if len(table)]
         return "\n\n".join([f"{self.model.describe()}\n{head}", *parts, repr(self.diagnose())])
+
+
+def _require_same_terms(tables: Sequence[pd.DataFrame], formula: str | None) -> None:
+    if any(not table.index.equals(tables[0].index) for table in tables):
+        raise DataError(
+            f"The factors of {formula!r} have other levels in some imputations. Merge rare levels."
+        )
 
 
 def _pooled_tests[A: Analysis](results: Sequence[A]) -> A:

@@ -57,11 +57,10 @@ class PredictiveChecks:
             run = simulation(parameters, rng)
             return statistics(run.rows[outcome], run.outcomes[outcome])
 
-        observed = pd.Series(
-            statistics(simulation.panel.frame.index.get_indexer(own.frame.index), own.y)
-        ).dropna()
+        rows = simulation.panel.frame.index.get_indexer(own.frame.index)
         threads = cores() if len(own.y) > _WORTH_THREADS else 1
         with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
+            observed = pd.Series(statistics(rows, own.y)).dropna()
             simulated = pd.DataFrame(pool.map(replicate, by_point(values), rng.spawn(len(values["share"]))))
         self.replicates = simulated = simulated.reindex(columns=observed.index)
         tail = np.minimum((simulated <= observed).sum(), (simulated >= observed).sum())

@@ -141,9 +141,15 @@ def posterior(
 
 
 def sample_posterior(
-    model: Model, target: Target, seed: int, method: str, settings: Settings, starts: int | None = None
+    model: Model,
+    target: Target,
+    seed: int,
+    method: str,
+    settings: Settings,
+    starts: int | None = None,
+    weights: np.ndarray | None = None,
 ) -> Posterior:
-    """The posterior of a target, which may hold other data than the model's own."""
+    """The posterior of a target. If that weighs the people otherwise than the model does, `weights` says how."""
     rng, symmetry = np.random.default_rng(seed), Symmetry(target.graph, target.classes)
     modes = find_modes(model, target, 1.0, rng, starts)
     approximation = Approximation(target, modes, symmetry)
@@ -165,7 +171,7 @@ def sample_posterior(
     )
     draws = draws.renumbered(symmetry, order)
     if model.weighted:
-        draws = widened(draws, model.weights)
+        draws = widened(draws, model.weights if weights is None else weights)
         notes.append(
             "The draws were stretched to the sandwich covariance, to allow for the sampling weights."
         )

@@ -235,12 +235,14 @@ class ClassFit(Fit):
         curves = self.parameters[f"{part.prefix}trajectory"]
         if part.family.measure != "probability" or part.family.support == "real" or len(part.times) < 6:
             return
-        events = curves.max(axis=1) * (self.probabilities.sum(axis=0) @ self.model.merge(part))
+        people = self.probabilities.sum(axis=0) @ self.model.merge(part)
+        events = curves.max(axis=1) * people * np.exp(part.family.offset(part.panel)).mean()
+        smooth = "" if isinstance(self, Posterior) else " The priors of fit() keep curves smooth."
         for k in np.flatnonzero((curves.max(axis=1) > 0.95 * curves.sum(axis=1)) & (events > 1)).tolist():
             diagnosis.problems.append(
                 f"Class {k + 1}'s curve of {part.panel.roles.outcome} is a spike at {self.model.time} "
                 f"{part.times[curves[k].argmax()]:g}, which fits about {events[k]:.0f} events and is no trajectory. "
-                "Lower its degree with orders=, fit fewer classes, or use fit(), whose priors keep curves smooth."
+                f"Lower its degree with orders=, or fit fewer classes.{smooth}"
             )
 
     def _check_classes(self, diagnosis: Diagnosis) -> None:

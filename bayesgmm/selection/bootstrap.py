@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from bayesgmm.data.panel import Panel
 from bayesgmm.errors import ModelError
@@ -82,7 +83,8 @@ def bootstrap_test(
     # Both fits of a replicate integrate random effects by one rule, so that its error cancels.
     nodes = max(fit.model.arguments["nodes"] or 0 for fit in (null, alternative))
     models = [fit.model.update(nodes=nodes) if nodes else fit.model for fit in (null, alternative)]
-    replicate = _Replicates(models, null, seed)
+    with threadpool_limits(1, "blas"):
+        replicate = _Replicates(models, null, seed)
     gains = np.array(run_each(replicate, range(replicates), "Bootstrap", progress, executor))
     test = BootstrapTest(classes, 2 * (alternative.modes[0].value - null.modes[0].value), gains, seed)
     # The data had the full search. Where that could change the verdict, so do the replicates that come close.

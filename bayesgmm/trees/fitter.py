@@ -8,7 +8,9 @@ from itertools import batched
 
 import numpy as np
 
+from bayesgmm.errors import ModelError
 from bayesgmm.inference.optimise import ascend, inverse
+from bayesgmm.inference.search import SAME, Search
 from bayesgmm.inference.target import Objective, Target, by_point
 from bayesgmm.models.base import Model
 from bayesgmm.results.fitting import without_priors
@@ -131,6 +133,25 @@ class Fitter:
     def fit(self, parent: Group, groups: Sequence[np.ndarray]) -> list[Group]:
         """Fit each group by itself, starting from the parent's estimate."""
         return [cells[0] for cells in self.fit_jointly([(parent, [people]) for people in groups])]
+
+    def searched(self, parent: Group, group: Group, rng: np.random.Generator) -> Group:
+        """A mixture's fit, or a better one that a search finds, with its classes matched to the parent's.
+
+        A climb from the parent's estimate cannot revive a class that has no members in the group.
+        """
+        if self.target.classes == 1:
+            return group
+        mass = self.mass(group.people)
+        search = Search(Target(self.target.problem.reweighted(mass)), self.model.degenerate, 0.0, rng)
+        try:
+            found = search.run(4 * self.target.classes, patience=1)[0].point
+        except ModelError:
+            return group
+        old, new = self.target.pointwise(np.array([parent.point, found])).probabilities
+        found = search.symmetry.matrix(search.symmetry.match((old * mass @ new.T)[None])[0]) @ found
+        start = parent.point + self.space @ self.space.T @ (found - parent.point)
+        (points,), (loglik,) = self._climb([parent], mass[None, None], [start], NONE)
+        return Group(self, group.people, points[0], float(loglik)) if loglik > group.loglik + SAME else group
 
     def fit_jointly(self, divisions: Sequence[Division], equal: np.ndarray = NONE) -> list[list[Group]]:
         """Fit the cells of each division, with the parameters `equal` alike in them.

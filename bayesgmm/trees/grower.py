@@ -187,8 +187,13 @@ class Grower:
         drawn = rng.permutation(len(people)) < round(fraction * len(people))
         return people[drawn], people[~drawn]
 
-    def grow(self, groups: Sequence[Group], rngs: Sequence[np.random.Generator]) -> list[Node]:
-        """A tree below each fitted group. The children of all open nodes are fitted in one batch."""
+    def grow(
+        self, groups: Sequence[Group], rngs: Sequence[np.random.Generator], *, search: bool = False
+    ) -> list[Node]:
+        """A tree below each fitted group. The children of all open nodes are fitted in one batch.
+
+        With `search`, a mixture's children are searched as well as climbed from their parent's estimate.
+        """
         waiting = [self._open(group, 0, rng) for group, rng in zip(groups, rngs, strict=True)]
         roots = [each.node for each in waiting]
         while offers := [(each, offer) for each in waiting if (offer := next(each.offers, None))]:
@@ -199,6 +204,8 @@ class Grower:
                 )
             waiting = []
             for (each, offer), ([yes], [no]) in zip(offers, batched(fits, 2), strict=True):
+                if search and not len(self.focus):
+                    yes, no = (child.fitter.searched(each.group, child, each.rng) for child in (yes, no))
                 if self._accept(each.group, offer, yes.loglik + no.loglik):
                     children = [self._open(child, each.depth + 1, each.rng) for child in (yes, no)]
                     each.node.split, each.node.gaps = offer.split, offer.gaps
@@ -293,7 +300,7 @@ class Grower:
             offer.candidate.verdict = "chosen"
         return offer.candidate.verdict == "chosen"
 
-    def estimate_honestly(self, root: Node, others: np.ndarray) -> None:
+    def estimate_honestly(self, root: Node, others: np.ndarray, rng: np.random.Generator) -> None:
         """Replace each node's estimate by one from people who had no part in choosing the splits."""
         groups = {id(root): self.fit([others])[0]}
         for node, people in root.members(self.x, others):
@@ -306,7 +313,9 @@ class Grower:
                 node.gaps, yes = node.gaps + int(np.isnan(values).sum()), node.split.answers(values)
                 for child, own in zip(node.children, (people[yes], people[~yes]), strict=True):
                     start = fit if fitted else groups[id(root)]
-                    groups[id(child)] = self.fitter.fit(start, [own])[0] if len(own) > 1 else start
+                    groups[id(child)] = start
+                    if len(own) > 1:
+                        groups[id(child)] = self.fitter.searched(start, self.fitter.fit(start, [own])[0], rng)
 
 
 def _missing_side(group: Group, known: np.ndarray, yes: np.ndarray) -> bool:

@@ -9,6 +9,7 @@ import pandas as pd
 from bayesgmm.errors import ModelError
 from bayesgmm.inference.sampler import Settings
 from bayesgmm.inference.search import Mode
+from bayesgmm.inference.symmetry import Symmetry
 from bayesgmm.inference.target import Target
 from bayesgmm.models.mixture import GrowthMixture
 from bayesgmm.models.sem.model import SEM
@@ -82,9 +83,17 @@ def own_model(model: TreeModel, people: np.ndarray) -> TreeModel:
 
 
 def posterior_table(
-    model: TreeModel, people: np.ndarray, seed: int, method: str, settings: Settings
+    model: TreeModel, group: Group, seed: int, method: str, settings: Settings
 ) -> pd.DataFrame:
-    """The posterior summary of some people, under the priors of the whole model."""
-    problem = model.problem()
-    mass = np.bincount(problem.pattern[people], model.weights[people], len(problem.weights))
-    return sample_posterior(model, Target(problem.reweighted(mass)), seed, method, settings).summary()
+    """A group's posterior summary under the priors of the whole model, with the classes numbered as in its estimate."""
+    problem, people = model.problem(), group.people
+    weights = np.bincount(people, model.weights[people], len(model.ids))
+    target = Target(problem.reweighted(np.bincount(problem.pattern, weights, len(problem.weights))))
+    fit = sample_posterior(model, target, seed, method, settings, weights=weights)
+    if model.classes > 1:
+        own = group.fitter.target.pointwise(group.point[None]).probabilities[0][
+            :, group.fitter.pattern[people]
+        ]
+        agreement = own @ fit.probabilities[people]
+        fit = fit.renumbered(Symmetry(target.graph, model.classes).match(agreement[None])[0])
+    return fit.summary()

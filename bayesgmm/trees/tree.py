@@ -90,9 +90,9 @@ def grow_tree(
     grower = Grower(model, read, options, *fit_root(model, options, rng))
     choosing, estimating = _parts(grower, held, seed)
     with threadpool_limits(1, "blas"):
-        [root] = grower.grow(grower.fit([choosing]) if held else [grower.root], [rng])
+        [root] = grower.grow(grower.fit([choosing]) if held else [grower.root], [rng], search=True)
         if held:
-            grower.estimate_honestly(root, estimating)
+            grower.estimate_honestly(root, estimating, rng)
     return Tree(grower, root, held, seed)
 
 
@@ -231,7 +231,7 @@ class Tree:
         model = model.update(positive=True) if isinstance(model, SEM) else model
         with threadpool_limits(1, "blas"):
             tables = {
-                leaf: leaves.posterior_table(model, group.people, seed, method, Settings(**settings))
+                leaf: leaves.posterior_table(model, group, seed, method, Settings(**settings))
                 for leaf, group in self.groups.items()
             }
         return pd.concat(tables, names=["leaf"])
@@ -340,7 +340,7 @@ class Tree:
                         f"Leaf {leaf} has {flaw}. SEM(..., positive=True) or posteriors() avoids that."
                     )
         elif isinstance(self.model, GrowthMixture) and self.model.classes > 1:
-            notes.append("Each leaf's classes start from its parent's, and keep their numbers.")
+            notes.append("Each leaf's classes are numbered as those of its parent that they resemble.")
         return notes
 
     def __repr__(self) -> str:

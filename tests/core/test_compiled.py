@@ -1,5 +1,7 @@
 """Compiled code is shared exactly where it is the same, and its cache can never fail a fit."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import simulated
@@ -58,3 +60,16 @@ def test_a_large_constant_survives_the_disk(tmp_path, monkeypatch):
         assert np.array_equal(
             compiler.Program("shift", lambda x, unused: x + table, 0.0, 0.0)(1.0, 0.0), table + 1
         )
+
+
+@pytest.mark.parametrize("uneven", [False, True], ids=["counts", "runs"])
+def test_room_changes_the_shape_and_not_the_likelihood(uneven):
+    data = simulated.cohort(60, 6, 2, 1, "zip", uneven, seed=1)
+    counts = bg.GrowthMixture(
+        "y ~ t", data, subject="id", time="t", classes=2, family="poisson", membership="~ x1"
+    )
+    tight = Target(counts.problem())
+    roomy = Target(counts.assembly.problem(replace(counts.panel, room=(60, 90)), counts.weights))
+    assert (len(tight.weights), len(roomy.weights), "counts" in roomy.data) == (64, 96, not uneven)
+    point = np.random.default_rng(1).normal(0, 0.3, (1, tight.size))
+    assert roomy.scored(point) == pytest.approx(tight.scored(point), rel=1e-12)

@@ -25,7 +25,8 @@ def use_cores(monkeypatch):
 def test_threads_change_nothing(use_cores, monkeypatch):
     for module, threshold in ((search, "_SLOW"), (target, "_WORTH_THREADS"), (checks, "_WORTH_THREADS")):
         monkeypatch.setattr(module, threshold, 0)
-    model = bg.GrowthMixture("y ~ t", simulated.linear_growth(60, seed=1), subject="id", time="t", classes=2)
+    data = simulated.cohort(60, 6, 2, 1, "zip", False, seed=1)
+    model = bg.GrowthMixture("y ~ t", data, subject="id", time="t", classes=2, family="poisson")
 
     def results(count):
         use_cores(count)
@@ -34,6 +35,7 @@ def test_threads_change_nothing(use_cores, monkeypatch):
         return fit.points, fit.probabilities, fit.predictive_checks(100).replicates, gains
 
     for one, three in zip(results(1), results(3), strict=True):
+        assert np.isfinite(one).all(axis=None)
         np.testing.assert_array_equal(one, three)
 
 

@@ -6,7 +6,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-from simulated import linear_growth
+from simulated import long_form
 
 import bayesgmm as bg
 from bayesgmm.trees.tree import Tree
@@ -292,11 +292,29 @@ def test_leaves_hold_zip_curves_and_posteriors(counts):
     assert len(tree.leaf_model(2).ids) == tree.leaves["n"][2]
 
 
-def test_each_interval_of_a_mixture_stands_in_its_own_row():
-    data = linear_growth(200, seed=1).assign(noise=lambda table: table["id"] % 2)
-    model = bg.GrowthMixture("y ~ t", data, subject="id", time="t", classes=2)
-    leaf = bg.grow_tree(model, ["noise"], max_depth=0, seed=1).summary().loc[1]
-    pd.testing.assert_frame_equal(leaf, model.mle(1).summary(), rtol=1e-3)
+def two_classes(flat, rising):
+    """A tree of flat and rising people, whose curves change by these amounts in the last quarter."""
+    rng, late = np.random.default_rng(1), np.arange(600)[:, None] >= 450
+    y = np.where(rng.random((600, 1)) < 0.3, np.arange(5.0) + rising * late, 1.5 + flat * late)
+    data = long_form(y + rng.normal(0, 0.5, y.shape), np.arange(5), late=late[:, 0], w=rng.uniform(1, 3, 600))
+    model = bg.GrowthMixture("y ~ t", data, subject="id", time="t", classes=2, weights="w")
+    return bg.grow_tree(model, ["late"], seed=1)
+
+
+def test_a_leaf_revives_a_class_that_its_parent_left_empty():
+    assert sorted(two_classes(2.0, 1.0).estimates.loc[2, ["coef[1, t]", "coef[2, t]"]]) == pytest.approx(
+        [0, 1], abs=0.1
+    )
+
+
+def test_a_weighted_mixtures_leaves_have_one_numbering_and_their_own_intervals():
+    """The rising class is the higher one overall, but the lower in the second leaf."""
+    tree = two_classes(0.0, -1.0)
+    wald, draws = tree.summary(), tree.posteriors(method="laplace")
+    pd.testing.assert_frame_equal(wald.loc[1], tree.leaf_model(1).mle(1).summary(), rtol=1e-2, atol=1e-4)
+    assert wald["estimate"][2]["coef[2, t]"] == pytest.approx(1, abs=0.1)
+    assert ((draws["estimate"] - wald["estimate"]).abs() / wald["se"]).max() < 0.4
+    assert (draws["sd"] / wald["se"]).to_numpy() == pytest.approx(1, abs=0.25)
 
 
 def test_constraints_on_a_growth_model(counts):
