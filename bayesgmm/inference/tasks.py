@@ -3,6 +3,7 @@
 Give each piece its own seed. Results then depend neither on where they ran nor on how many ran at once.
 """
 
+import gc
 import itertools
 import multiprocessing.context
 import pickle
@@ -13,6 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing, suppress
 from functools import cache, lru_cache
+from importlib import import_module
 from typing import Any, Protocol
 
 import cloudpickle
@@ -101,6 +103,25 @@ def as_finished[T, R](
             lanes.shutdown(wait=executor is None, cancel_futures=True)
 
 
+def start_processes(module: str) -> None:
+    """Let local processes import a module meanwhile, for a long job of small fits that is about to come."""
+    if not in_task():
+        for _ in range(min(cores() - 1, _MOST_PROCESSES)):
+            _processes().submit(_load, module)
+
+
+def _processes() -> Executor:
+    return loky.get_reusable_executor(min(cores() - 1, _MOST_PROCESSES), timeout=30)
+
+
+def _load(module: str) -> None:
+    """A worker is ours alone, so its collector may leave the libraries' objects alone, also as it exits."""
+    gc.disable()
+    import_module(module)
+    gc.freeze()
+    gc.enable()
+
+
 class _Job:
     """Runs items in threads, which hand them to an executor if there is one.
 
@@ -136,7 +157,7 @@ class _Job:
             self._decided = True
             with suppress(TypeError, pickle.PicklingError):  # then it cannot travel, and stays in threads
                 self._payload = cloudpickle.dumps(self.function)
-                self.executor = loky.get_reusable_executor(min(cores() - 1, _MOST_PROCESSES), timeout=30)
+                self.executor = _processes()
 
     def _elsewhere(self, executor: Executor, item: Any) -> Any:
         try:

@@ -1,7 +1,7 @@
 """The within-class likelihood where rows are independent given the class.
 
 People with equal data are merged into patterns. Where (design row, outcome) cells repeat, the density is
-evaluated once for each and summed into patterns by a count matrix, or looked up where that matrix would be huge.
+evaluated once for each and summed into patterns by a count matrix, or looked up where that matrix would be large.
 Otherwise rows are laid out in runs.
 """
 
@@ -17,7 +17,8 @@ from bayesgmm.models.graph import total
 
 # One density costs about as much as this many entries of the count matrix, for the usual few classes.
 _ENTRIES_PER_DENSITY = 100
-_MOST_ENTRIES, _MOST_LOOKUPS = 5_000_000, 60
+_MOST_ENTRIES = 600_000  # a larger count matrix leaves the processor's cache, and look-ups are then faster
+_MOST_LOOKUPS = 60
 
 
 def prepare(

@@ -11,7 +11,7 @@ from bayesgmm.data.panel import Panel
 from bayesgmm.errors import ModelError
 from bayesgmm.inference.search import Search
 from bayesgmm.inference.target import Target
-from bayesgmm.inference.tasks import Executor, run_each
+from bayesgmm.inference.tasks import Executor, run_each, start_processes
 from bayesgmm.models.base import whole_number
 from bayesgmm.models.mixture import GrowthMixture
 from bayesgmm.models.rows import Rows
@@ -22,6 +22,7 @@ from bayesgmm.selection.compare import mixture_estimate, require_mixture
 
 _SPLITS = 24  # starts for each replicate
 _PILOTS = 8
+_SMALL = 40_000  # the cost of a problem whose fits leave cores idle in threads
 _DECISIVE, _CLOSE = 0.15, 6.0
 
 
@@ -76,6 +77,8 @@ def bootstrap_test(
         raise ModelError(
             "Simulated data cannot mimic a weighted sample. Compare weighted fits by WAIC or LOO."
         )
+    if executor is None and replicates >= 100 and larger.problem().cost < _SMALL:
+        start_processes(__name__)
     sweep = select_classes(larger, [classes - 1, classes], seed=seed, progress=False)
     for error in sweep.failures.values():
         raise ModelError(error)
@@ -108,8 +111,13 @@ class _Replicates:
             self.panel = replace(self.panel, room=self._room(rng))
         pairs = zip(models, self._targets(rng), strict=True)
         self.searches = [Search(target, model.degenerate, 0.0, rng) for model, target in pairs]
-        for search in self.searches:
-            search.metric  # noqa: B018  (once, and not in every worker)
+
+        def prepare(search: Search) -> None:
+            """Compile and find the starting place once, and not in every worker."""
+            search.climb(search.pooled[None])
+            search.features(search.pooled)
+
+        run_each(prepare, self.searches, "Preparing", False)
 
     def _simulated(self, rng: np.random.Generator) -> Panel:
         return self.panel.with_outcome(self.rows.simulate(self.truth, rng)[1])

@@ -72,7 +72,7 @@ class Delimited:
             last = top + len(table)
             if b'"' in self.raw and last != self.raw.count(b"\n") + (not self.raw.endswith(b"\n")):
                 return None
-            return table.to_pandas().set_axis(range(top + 1, last + 1))
+            return table.to_pandas(split_blocks=True).set_axis(range(top + 1, last + 1))
         return None
 
     def _lines(self) -> Iterator[str]:
