@@ -28,6 +28,7 @@ _WORTH_PROCESSES = 8.0  # seconds of work left; a new process takes about three 
 _MOST_PROCESSES = 16  # each holds about 0.5 GB
 _MOST_IN_FLIGHT = 256
 _inside = threading.local()
+_owner = ThreadPoolExecutor(1)  # loky keeps its processes by thread, so one thread asks for them all
 
 
 class Executor(Protocol):
@@ -111,7 +112,7 @@ def start_processes(module: str) -> None:
 
 
 def _processes() -> Executor:
-    return loky.get_reusable_executor(min(cores() - 1, _MOST_PROCESSES), timeout=30)
+    return _owner.submit(loky.get_reusable_executor, min(cores() - 1, _MOST_PROCESSES), timeout=30).result()
 
 
 def _load(module: str) -> None:

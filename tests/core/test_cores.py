@@ -39,9 +39,13 @@ def test_threads_change_nothing(use_cores, monkeypatch):
         np.testing.assert_array_equal(one, three)
 
 
-def test_a_long_job_that_leaves_cores_idle_moves_to_processes(use_cores, monkeypatch):
+def test_long_jobs_that_leave_cores_idle_move_to_the_same_processes(use_cores, monkeypatch):
     use_cores(2)
     monkeypatch.setattr(tasks, "_WORTH_PROCESSES", 0)
-    found = tasks.run_each(lambda n: (time.sleep(0.02), n, os.getpid())[1:], range(30), "")
-    assert [n for n, _ in found] == list(range(30))
+    found = [
+        each
+        for _ in range(2)
+        for each in tasks.run_each(lambda n: (time.sleep(0.02), n, os.getpid())[1:], range(30), "")
+    ]
+    assert [n for n, _ in found] == 2 * list(range(30))
     assert len({process for _, process in found}) == 2

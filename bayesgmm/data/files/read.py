@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -99,9 +98,8 @@ def _typed_table(table: pd.DataFrame, missing: Any, text: list[str], style: Conv
     for name in [*text, *(missing if by_column else ())]:
         if name not in table:
             raise DataError(f"It has no column {name!r}. Its columns are {list(table.columns)}.")
-
-    def column(position: int) -> Any:
-        name, values = table.columns[position], table.iloc[:, position]
+    columns = {}
+    for position, (name, values) in enumerate(table.items()):
         codes = _listed(missing.get(name, ()) if by_column else () if is_id(name) else missing)
         if values.dtype == "str":
             if codes or name in text:
@@ -111,12 +109,8 @@ def _typed_table(table: pd.DataFrame, missing: Any, text: list[str], style: Conv
             values = values.mask(values.isin(pd.to_numeric(codes, errors="coerce")))
         elif codes:
             values = values.mask(values.isin(codes))
-        return values.array
-
-    with ThreadPoolExecutor(4) as pool:
-        data = pd.DataFrame(
-            dict(zip(table, pool.map(column, range(table.shape[1])), strict=True)), copy=False
-        )
+        columns[name] = values.array
+    data = pd.DataFrame(columns, copy=False)
     if all(values.hasnans for _, values in data.items()):
         data = data.dropna(how="all", ignore_index=True)
     return pd.DataFrame({name: compact(values) for name, values in data.items()})
