@@ -29,7 +29,7 @@ class Input(NamedTuple):
 
 INPUTS = {
     "Small": Input(400, 6, 3, 2, "normal", True, "y ~ t + (1 | id)"),
-    "Large": Input(20_000, 8, 3, 3, "normal", True, "y ~ t + (1 | id)"),
+    "Large": Input(10_000, 8, 3, 3, "normal", True, "y ~ t + (1 | id)"),
     "50 waves": Input(1000, 50, 3, 2, "zip", False, "y ~ poly(t, 2)"),
     "8 classes": Input(2000, 8, 8, 2, "normal", False, "y ~ t"),
     "30 covariates": Input(2000, 8, 3, 30, "bernoulli", False, "y ~ t"),

@@ -112,7 +112,9 @@ def start_processes(module: str) -> None:
 
 
 def _processes() -> Executor:
-    return _owner.submit(loky.get_reusable_executor, min(cores() - 1, _MOST_PROCESSES), timeout=30).result()
+    # JAX would hand each call to another thread, which costs a tenth of a small fit.
+    options = {"timeout": 30, "env": {"JAX_CPU_ENABLE_ASYNC_DISPATCH": "0"}}
+    return _owner.submit(loky.get_reusable_executor, min(cores() - 1, _MOST_PROCESSES), **options).result()
 
 
 def _load(module: str) -> None:
