@@ -1,5 +1,7 @@
 """The benchmark models as a careful PyMC user writes them: classes summed out, time centred, people by waves."""
 
+import os
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -50,6 +52,7 @@ def sample(model, sampler):
         model=model,
         nuts_sampler=sampler,
         chains=4,
+        cores=os.cpu_count(),  # PyMC would take half of them
         random_seed=1,
         progressbar=False,
         compute_convergence_checks=False,

@@ -1,6 +1,7 @@
 """Plots of who is in each class: people's paths, their probabilities, and the risk factors."""
 
 from collections.abc import Mapping
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -146,9 +147,10 @@ def plot_class_probabilities(
     held += f", and typical values of {len(others) - shown} more" * (len(others) > shown)
     ax.set(xlabel=plain(covariate), ylabel="Class probability", ylim=(0, 1))
     caption(
-        ax, f"{'Lines' if levels else 'Bands'}: 95% {fit.interval} intervals." + f"\nAt {held}" * bool(held)
+        ax,
+        f"{'Lines' if levels else 'Bands'}: 95% {fit.interval} intervals."
+        + f"\n{fill(f'At {held}', 75)}" * bool(held),
     )
-    ax.title.set_wrap(True)
     ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     return ax
 
